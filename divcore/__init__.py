@@ -1,0 +1,19 @@
+"""The Distributional Instrumental Variable method."""
+
+from typing import TYPE_CHECKING, Any
+
+from divcore.errors import FitError, InputError, NotIdentifiedWarning
+
+if TYPE_CHECKING:
+    from divcore.methods.div import DIV
+
+__all__ = ["DIV", "FitError", "InputError", "NotIdentifiedWarning"]
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on demand, so that `divcore --help` does not wait for pandas.
+    if name == "DIV":
+        from divcore.methods.div import DIV
+
+        return DIV
+    raise AttributeError(f"module 'divcore' has no attribute {name!r}")

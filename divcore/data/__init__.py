@@ -1,0 +1,1 @@
+"""From users' columns and files to a checked sample."""

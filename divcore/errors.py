@@ -1,0 +1,13 @@
+"""What divcore raises and warns."""
+
+
+class InputError(ValueError):
+    """Bad data, study or query. The message names cause, place and remedy; the command exits with 2."""
+
+
+class FitError(RuntimeError):
+    """A fit failed numerically, and no result exists."""
+
+
+class NotIdentifiedWarning(UserWarning):
+    """The instrument shows no effect on the treatment, so the answer is NaN."""

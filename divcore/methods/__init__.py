@@ -1,0 +1,1 @@
+"""Estimators behind one interface, `divcore.methods.base.Method`."""
