@@ -1,0 +1,1 @@
+"""From a fitted method to answers: curves, effects, distributions and scores."""

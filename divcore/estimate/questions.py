@@ -1,0 +1,67 @@
+"""What a study asks of its fits. Questions belong to an estimate's key, so changing one refits nothing."""
+
+from typing import Annotated, Self
+
+from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
+
+MAX_GRID = 2_000
+MAX_DRAWS = 100_000
+MAX_LEVELS = 199
+MAX_THRESHOLDS = 100
+MAX_CONTRASTS = 50
+MAX_GROUPS = 20
+
+Value = bool | FiniteFloat | str
+Level = Annotated[float, Field(gt=0, lt=1)]
+Thresholds = Annotated[list[FiniteFloat], Field(max_length=MAX_THRESHOLDS)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+
+class Contrast(_Strict):
+    """The effect of moving the treatment from `x0` to `x1`.
+
+    With several treatments each side maps names to values; those left out stay at their typical value.
+    """
+
+    x0: Value | dict[str, Value]
+    x1: Value | dict[str, Value]
+
+
+class Range(_Strict):
+    """Values of a numeric covariate between two bounds, both included."""
+
+    min: FiniteFloat | None = None
+    max: FiniteFloat | None = None
+
+
+class Group(_Strict):
+    """A population to average over: the rows that match `among`, with the covariates in `at` set."""
+
+    among: dict[str, Value | list[Value] | Range] = {}
+    at: dict[str, Value] = {}
+
+    @model_validator(mode="after")
+    def _names_a_covariate(self) -> Self:
+        if not (self.among or self.at):
+            raise ValueError("a group needs `among`, `at` or both")
+        return self
+
+
+class Questions(_Strict):
+    """The queries answered for every fit of one data set."""
+
+    contrasts: Annotated[list[Contrast], Field(max_length=MAX_CONTRASTS)] = []
+    levels: Annotated[list[Level], Field(min_length=1, max_length=MAX_LEVELS)] = [0.1, 0.25, 0.5, 0.75, 0.9]
+    thresholds: Thresholds | dict[str, Thresholds] = []
+    groups: Annotated[dict[Annotated[str, Field(min_length=1)], Group], Field(max_length=MAX_GROUPS)] = {}
+    grid: Annotated[int, Field(ge=2, le=MAX_GRID)] = 101
+    draws: Annotated[int, Field(ge=0, le=MAX_DRAWS)] = 0
+    confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
+
+    @field_validator("levels")
+    @classmethod
+    def _in_order(cls, levels: list[float]) -> list[float]:
+        return sorted(set(levels))

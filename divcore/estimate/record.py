@@ -1,0 +1,49 @@
+"""The stored answer of one fit to a study's questions."""
+
+import json
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+import pandas as pd
+
+from divcore.errors import InputError
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Estimate:
+    """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`."""
+
+    identified: bool
+    confidence: float
+    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
+
+    def add(self, name: str, rows: pd.DataFrame) -> None:
+        """Append rows to a table, starting it if needed."""
+        if len(rows):
+            parts = [self.tables[name], rows] if name in self.tables else [rows]
+            self.tables[name] = pd.concat(parts, ignore_index=True)
+
+    def add_scores(self, scores: dict[str, float], outcome: str = "") -> None:
+        """Append one row per metric to the scores."""
+        self.add("scores", pd.DataFrame({"metric": list(scores), "value": scores.values(), "outcome": outcome}))
+
+    def save(self, path: Path) -> None:
+        """Write JSON whose bytes depend on the numbers alone."""
+        content = {
+            "format_version": FORMAT_VERSION,
+            "identified": self.identified,
+            "confidence": self.confidence,
+            "tables": {name: table.to_dict("list") for name, table in self.tables.items()},
+        }
+        path.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
+
+    @classmethod
+    def load(cls, path: Path) -> Self:
+        content = json.loads(path.read_text(encoding="utf-8"))
+        if content["format_version"] > FORMAT_VERSION:
+            raise InputError(f"{path} was written by a newer divcore. Upgrade divcore to read it.")
+        tables = {name: pd.DataFrame(columns) for name, columns in content["tables"].items()}
+        return cls(content["identified"], content["confidence"], tables)
