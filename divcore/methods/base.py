@@ -1,0 +1,259 @@
+"""The interface that every estimator shares: checks, queries, intervals, saving.
+
+A subclass declares its `Settings` and capabilities and fills in hooks. Hooks get checked frames with one row
+a point, and always return a trailing outcome axis. When a hook gets `w=None` it averages over
+`self.population`, weighted by `self.population_weights`.
+"""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+import math
+import warnings
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+from statistics import NormalDist
+from typing import Any, ClassVar, Self
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.data.sample import Sample, make_sample
+from divcore.data.shape import Shape
+from divcore.errors import FitError, InputError, NotIdentifiedWarning
+from divcore.methods import arguments, functionals, model_file, populations
+from divcore.methods.threads import one_thread
+
+State = tuple[dict[str, np.ndarray], dict[str, Any]]
+QUERIES = ("mean", "quantile", "cdf", "ate", "qte")
+
+
+class Method:
+    """An estimator of the law of Y under do(X = x).
+
+    Results are arrays in the data's units, with a trailing axis only when there are several outcomes.
+    With covariates, `w=None` averages over the training rows and one row of `w` a point conditions on it.
+    """
+
+    @dataclasses.dataclass(frozen=True)
+    class Settings:
+        pass
+
+    distributional: ClassVar[bool] = False
+    seeded: ClassVar[bool] = False
+    uses_instrument: ClassVar[bool] = True
+    uses_torch: ClassVar[bool] = False
+    accepts_weights: ClassVar[bool] = False
+    has_intervals: ClassVar[bool] = False
+    # How many draws a point stand behind the default mean, quantiles and CDF.
+    query_draws: ClassVar[int] = 10_000
+
+    settings: Any
+    treatments: Columns
+    covariates: Columns
+    outcomes: list[str]
+    identified: bool
+    population: pd.DataFrame
+    population_weights: np.ndarray | None
+
+    def __init__(self, seed: int = 0, device: str = "cpu", **settings: Any) -> None:
+        self.seed = arguments.seed(seed)
+        self.device = arguments.device(device)
+        self.settings = arguments.settings(self.Settings, settings, type(self).__name__)
+        self.history: list[float] = []
+        self._fitted = False
+
+    @classmethod
+    def refusal(cls, shape: Shape, settings: Any) -> str | None:
+        """Why this method cannot handle data of this shape, or None. Overrides call this one too."""
+        if shape.weighted and not cls.accepts_weights:
+            return "it cannot use sampling weights"
+        return None
+
+    def fit(self, y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clusters: Any = None) -> Self:
+        """Fit to outcomes `y`, treatments `x`, instruments `z` and covariates `w`."""
+        return self.fit_sample(make_sample(y, x, z, w, weights, clusters))
+
+    def fit_sample(self, sample: Sample) -> Self:
+        """Fit to data that have already been checked."""
+        from divcore.diagnostics.relevance import instrument_relevance
+
+        if reason := self.refusal(sample.shape, self.settings):
+            raise InputError(f"{type(self).__name__} cannot be fitted: {reason}. Choose another method.")
+        arguments.require_device(self.device if self.uses_torch else "cpu")
+        self._fitted, self.history = False, []
+        self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
+        self.outcomes = list(sample.y.columns)
+        self.population, self.population_weights = populations.of(sample)
+        with one_thread(self.uses_torch):
+            self.identified = not self.uses_instrument or bool(instrument_relevance(sample).identified)
+            if self.identified:
+                self._fit(sample)
+            else:
+                self._warn_not_identified()
+        if not all(map(math.isfinite, self.history)):
+            raise FitError(f"The loss of {type(self).__name__} is not finite. Try a lower learning rate.")
+        self._fitted = True
+        return self
+
+    def sample(self, x: Any, w: Any = None, draws: int = 1000) -> np.ndarray:
+        """Draws of Y under do(X = x): (points, draws)."""
+        self._require_distribution("draws")
+        x, w = self._points(x, w)
+        draws = arguments.draws(draws, len(x))
+        return self._answer(lambda: functionals.over_draws(self._draws, x, w, draws), len(x), draws)
+
+    def mean(self, x: Any, w: Any = None) -> np.ndarray:
+        """E[Y | do(X = x)]: (points,)."""
+        x, w = self._points(x, w)
+        return self._answer(lambda: self._mean(x, w), len(x))
+
+    def quantile(self, x: Any, levels: Any, w: Any = None) -> np.ndarray:
+        """Quantiles of Y under do(X = x): (points, levels)."""
+        self._require_distribution("quantiles")
+        (x, w), levels = self._points(x, w), arguments.levels(levels)
+        return self._answer(lambda: self._quantile(x, levels, w), len(x), len(levels))
+
+    def cdf(self, x: Any, y: Any, w: Any = None) -> np.ndarray:
+        """P(Y <= y | do(X = x)), for each outcome on its own: (points, len(y))."""
+        self._require_distribution("CDF")
+        (x, w), y = self._points(x, w), arguments.numbers(y, "y")
+        return self._answer(lambda: self._cdf(x, y, w), len(x), len(y))
+
+    def ate(self, x1: Any, x0: Any, w: Any = None) -> np.ndarray:
+        """The mean under x1 less the mean under x0: (points,), or 0-d for single values."""
+        return self._contrast(lambda x, rows: self.mean(x, rows), x1, x0, w)
+
+    def qte(self, x1: Any, x0: Any, levels: Any, w: Any = None) -> np.ndarray:
+        """Quantiles under x1 less those under x0: (points, levels), or (levels,) for single values."""
+        return self._contrast(lambda x, rows: self.quantile(x, levels, rows), x1, x0, w)
+
+    def trimmed_mean(self, x: Any, share: float = 0.05) -> np.ndarray:
+        """The mean without `share` of each tail, which the authors' test files hold. Biased under skew."""
+        self._require_distribution("trimmed mean")
+        x, _ = self._points(x, None)
+        reduce = functionals.trimmed_mean(share)
+        return self._answer(lambda: self._over_draws(x, None, reduce), len(x))
+
+    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        """The sampling error of `getattr(self, query)(*args, **kwargs)`, or NaN if the fit has none."""
+        if query not in QUERIES:
+            raise InputError(f"Unknown query {query!r}. Choose from {', '.join(QUERIES)}.")
+        self._require_fit()
+        with one_thread(self.uses_torch):
+            replicates = self._replicates() if self.identified else ()
+            answers = [getattr(replicate, query)(*args, **kwargs) for replicate in replicates]
+        if len(answers) < 2:
+            return np.full(np.shape(getattr(self, query)(*args, **kwargs)), np.nan)
+        return np.asarray(np.std(answers, axis=0, ddof=1))
+
+    def interval(
+        self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Lower and upper ends of a pointwise normal confidence interval for a query."""
+        critical = NormalDist().inv_cdf(0.5 + arguments.levels(level)[0] / 2)
+        margin = critical * self.standard_error(query, *args, **kwargs)
+        estimate = getattr(self, query)(*args, **kwargs)
+        low, high = (0.0, 1.0) if query == "cdf" else (-np.inf, np.inf)
+        return np.clip(estimate - margin, low, high), np.clip(estimate + margin, low, high)
+
+    def among(self, conditions: Mapping[str, Any]) -> Self:
+        """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""
+        self._require_fit()
+        kept = populations.matching(self.population, conditions)
+        group = copy.copy(self)
+        group.population = self.population[kept]
+        if self.population_weights is not None:
+            group.population_weights = self.population_weights[kept]
+        return group
+
+    def at(self, values: Mapping[str, Any]) -> Self:
+        """A copy that sets the named covariates and averages over the rest."""
+        self._require_fit()
+        fixed = copy.copy(self)
+        fixed.population = populations.with_values(self.population, values)
+        return fixed
+
+    def save(self, path: str | Path) -> None:
+        """Write one safetensors file. It holds the training covariates, which queries average over."""
+        self._require_fit()
+        model_file.write(Path(path), self, self._state() if self.identified else ({}, {}))
+
+    @classmethod
+    def load(cls, path: str | Path, device: str = "cpu") -> Self:
+        """Read a file that `save` wrote."""
+        model, state = model_file.read(Path(path), cls, device)
+        if model.identified:
+            model._restore(*state)
+        model._fitted = True
+        return model
+
+    def _fit(self, sample: Sample) -> None:
+        raise NotImplementedError
+
+    def _state(self) -> State:
+        """Arrays and JSON values from which `_restore` rebuilds what `_fit` learned."""
+        raise NotImplementedError
+
+    def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
+        raise NotImplementedError
+
+    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+        """(points, draws, outcomes). A point's draws must not depend on the other points."""
+        raise NotImplementedError
+
+    def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
+        return self._over_draws(x, w, functionals.mean)
+
+    def _quantile(self, x: pd.DataFrame, levels: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
+        return self._over_draws(x, w, functionals.quantile(levels))
+
+    def _cdf(self, x: pd.DataFrame, y: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
+        return self._over_draws(x, w, functionals.cdf(y))
+
+    def _replicates(self) -> Iterator[Method]:
+        """Fits to resampled data, which average over this model's current population."""
+        return iter(())
+
+    def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
+        return functionals.over_draws(self._draws, x, w, self.query_draws, reduce)
+
+    def _covariate_draws(self, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+        """Encoded covariates that broadcast to (points, draws, width): the given rows, or the population."""
+        if w is not None:
+            return self.covariates.matrix(w)[:, None]
+        rows = populations.representative_rows(len(self.population), self.population_weights, draws)
+        return self.covariates.matrix(self.population)[rows][None]
+
+    def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
+        self._require_fit()
+        (x,), w = arguments.points(self.treatments, self.covariates, [x], w)
+        return x, w
+
+    def _contrast(self, query: Callable[[Any, Any], np.ndarray], x1: Any, x0: Any, w: Any) -> np.ndarray:
+        self._require_fit()
+        (high, low), rows = arguments.points(self.treatments, self.covariates, [x1, x0], w)
+        return arguments.without_point_axis(query(high, rows) - query(low, rows), self.treatments, x1, x0)
+
+    def _answer(self, compute: Callable[[], np.ndarray], *shape: int) -> np.ndarray:
+        if self.identified:
+            with one_thread(self.uses_torch):
+                result = np.asarray(compute(), dtype=np.float64)
+        else:
+            self._warn_not_identified()
+            result = np.full((*shape, len(self.outcomes)), np.nan)
+        return result[..., 0] if len(self.outcomes) == 1 else result
+
+    def _require_fit(self) -> None:
+        if not self._fitted:
+            raise InputError(f"This {type(self).__name__} has not been fitted. Call fit or load first.")
+
+    def _require_distribution(self, what: str) -> None:
+        if not self.distributional:
+            raise InputError(f"{type(self).__name__} estimates means and gives no {what}. Use DIV for that.")
+
+    def _warn_not_identified(self) -> None:
+        message = "The instrument shows no effect on the treatment, so no effect is identified: answers are NaN."
+        warnings.warn(message, NotIdentifiedWarning, stacklevel=4)

@@ -1,0 +1,96 @@
+"""A fitted method as one safetensors file: arrays, and one JSON description in the header."""
+
+import dataclasses
+import json
+import uuid
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.errors import InputError
+from divcore.methods import arguments
+
+FORMAT_VERSION = 1
+HEADER_KEY = "divcore"
+STATE = "state."
+
+
+def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, Any]]) -> None:
+    from safetensors.numpy import save
+
+    arrays = {STATE + name: array for name, array in state[0].items()}
+    arrays["population.rows"] = model.population.index.to_numpy(np.int64)
+    if model.population_weights is not None:
+        arrays["population.weights"] = model.population_weights
+    categories = {}
+    for position, (name, column) in enumerate(model.population.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            categories[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
+            column = column.cat.codes
+        arrays[f"population.{position}"] = column.to_numpy()
+    description = {
+        "format": FORMAT_VERSION,
+        "method": type(model).__name__,
+        "seed": model.seed,
+        "settings": dataclasses.asdict(model.settings),
+        "treatments": model.treatments.to_json(),
+        "covariates": model.covariates.to_json(),
+        "categories": categories,
+        "outcomes": model.outcomes,
+        "identified": model.identified,
+        "history": model.history,
+        "state": state[1],
+    }
+    header = {HEADER_KEY: json.dumps(description, default=lambda number: number.item())}
+    content = save({name: np.asarray(array, order="C") for name, array in arrays.items()}, header)
+    if not path.parent.is_dir():
+        raise InputError(f"Cannot save the model: the folder {path.parent} does not exist. Create it first.")
+    partial = path.with_name(f".{uuid.uuid4().hex}.partial")
+    try:
+        partial.write_bytes(content)
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.ndarray], dict[str, Any]]]:
+    """The model with everything that `Method` holds, and the state that its subclass still has to restore."""
+    description, arrays = _open(path)
+    if description["method"] != cls.__name__:
+        saved = description["method"]
+        raise InputError(f"{path} holds a {saved} model, not a {cls.__name__}. Open it with {saved}.load.")
+    arguments.require_device(device if cls.uses_torch else "cpu")
+    model = cls(seed=description["seed"], device=device, **description["settings"])
+    model.treatments = Columns.from_json(description["treatments"])
+    model.covariates = Columns.from_json(description["covariates"])
+    model.outcomes, model.identified = description["outcomes"], description["identified"]
+    model.history = description["history"]
+    columns = {name: arrays[f"population.{i}"] for i, name in enumerate(model.covariates.names)}
+    for name, levels in description["categories"].items():
+        columns[name] = pd.Categorical.from_codes(columns[name], **levels)
+    model.population = pd.DataFrame(columns, index=arrays["population.rows"])
+    model.population_weights = arrays.get("population.weights")
+    state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
+    return model, (state, description["state"])
+
+
+def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
+    from safetensors import SafetensorError, safe_open
+
+    if not path.is_file():
+        raise InputError(f"There is no model file at {path}. Check the path.")
+    try:
+        with safe_open(path, framework="numpy") as file:
+            description = json.loads((file.metadata() or {})[HEADER_KEY])
+            version = int(description["format"])
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    except (SafetensorError, KeyError, TypeError, ValueError) as error:
+        raise InputError(f"{path} is damaged or is not a divcore model. Give a file from save().") from error
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path} has model format {version}, and this divcore reads up to {FORMAT_VERSION}. Upgrade divcore."
+        )
+    return description, arrays
