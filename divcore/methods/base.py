@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import importlib
 import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
@@ -28,6 +29,8 @@ from divcore.methods.threads import one_thread
 
 State = tuple[dict[str, np.ndarray], dict[str, Any]]
 QUERIES = ("mean", "quantile", "cdf", "ate", "qte")
+# Imported by name, so that the report stays out of a fit's code digest and editing it refits nothing.
+PRESENTATION = "divcore.report.model"
 
 
 class Method:
@@ -41,6 +44,7 @@ class Method:
     class Settings:
         pass
 
+    name: ClassVar[str] = ""
     distributional: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
     uses_instrument: ClassVar[bool] = True
@@ -55,6 +59,9 @@ class Method:
     covariates: Columns
     outcomes: list[str]
     identified: bool
+    # Percentiles 0 to 100 of each training column, from which default grids and contrasts are made.
+    treatment_quantiles: pd.DataFrame
+    outcome_quantiles: pd.DataFrame
     population: pd.DataFrame
     population_weights: np.ndarray | None
 
@@ -86,6 +93,8 @@ class Method:
         self._fitted, self.history = False, []
         self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
         self.outcomes = list(sample.y.columns)
+        self.treatment_quantiles = populations.percentiles(sample.x)
+        self.outcome_quantiles = populations.percentiles(sample.y)
         self.population, self.population_weights = populations.of(sample)
         with one_thread(self.uses_torch):
             self.identified = not self.uses_instrument or bool(instrument_relevance(sample).identified)
@@ -175,6 +184,16 @@ class Method:
         fixed = copy.copy(self)
         fixed.population = populations.with_values(self.population, values)
         return fixed
+
+    def summary(self, **questions: Any) -> pd.DataFrame:
+        """Effects with their intervals, as a table."""
+        self._require_fit()
+        return importlib.import_module(PRESENTATION).summarise(self, **questions)
+
+    def plot(self, kind: str = "effects", **questions: Any) -> Any:
+        """A matplotlib figure of the "effects", "curves" or "distributions"."""
+        self._require_fit()
+        return importlib.import_module(PRESENTATION).plot(self, kind, **questions)
 
     def save(self, path: str | Path) -> None:
         """Write one safetensors file. It holds the training covariates, which queries average over."""

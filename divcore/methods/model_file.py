@@ -16,21 +16,16 @@ from divcore.methods import arguments
 FORMAT_VERSION = 1
 HEADER_KEY = "divcore"
 STATE = "state."
+FRAMES = ("population", "treatment_quantiles", "outcome_quantiles")
 
 
 def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, Any]]) -> None:
     from safetensors.numpy import save
 
     arrays = {STATE + name: array for name, array in state[0].items()}
-    arrays["population.rows"] = model.population.index.to_numpy(np.int64)
     if model.population_weights is not None:
         arrays["population.weights"] = model.population_weights
-    categories = {}
-    for position, (name, column) in enumerate(model.population.items()):
-        if isinstance(column.dtype, pd.CategoricalDtype):
-            categories[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
-            column = column.cat.codes
-        arrays[f"population.{position}"] = column.to_numpy()
+    frames = {name: _pack(getattr(model, name), name, arrays) for name in FRAMES}
     description = {
         "format": FORMAT_VERSION,
         "method": type(model).__name__,
@@ -38,7 +33,7 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "settings": dataclasses.asdict(model.settings),
         "treatments": model.treatments.to_json(),
         "covariates": model.covariates.to_json(),
-        "categories": categories,
+        "frames": frames,
         "outcomes": model.outcomes,
         "identified": model.identified,
         "history": model.history,
@@ -68,13 +63,31 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.covariates = Columns.from_json(description["covariates"])
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history = description["history"]
-    columns = {name: arrays[f"population.{i}"] for i, name in enumerate(model.covariates.names)}
-    for name, levels in description["categories"].items():
-        columns[name] = pd.Categorical.from_codes(columns[name], **levels)
-    model.population = pd.DataFrame(columns, index=arrays["population.rows"])
+    for name in FRAMES:
+        setattr(model, name, _unpack(description["frames"][name], name, arrays))
     model.population_weights = arrays.get("population.weights")
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])
+
+
+def _pack(frame: pd.DataFrame, prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+    """Add the frame's values to `arrays`, and return each column's levels, or None for numbers."""
+    arrays[f"{prefix}.rows"] = frame.index.to_numpy(np.int64)
+    layout: dict[str, Any] = dict.fromkeys(frame.columns)
+    for position, (name, column) in enumerate(frame.items()):
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            layout[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
+            column = column.cat.codes
+        arrays[f"{prefix}.{position}"] = column.to_numpy()
+    return layout
+
+
+def _unpack(layout: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) -> pd.DataFrame:
+    columns = {}
+    for position, (name, levels) in enumerate(layout.items()):
+        values = arrays[f"{prefix}.{position}"]
+        columns[name] = pd.Categorical.from_codes(values, **levels) if levels else values
+    return pd.DataFrame(columns, index=arrays[f"{prefix}.rows"])
 
 
 def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

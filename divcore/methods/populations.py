@@ -21,6 +21,12 @@ def of(sample: Sample) -> tuple[pd.DataFrame, np.ndarray | None]:
     return sample.w, sample.weights
 
 
+def percentiles(frame: pd.DataFrame) -> pd.DataFrame:
+    """101 rows: each column's observed values at the ranks 0%, 1%, ..., 100%."""
+    ranks = np.linspace(0, len(frame) - 1, 101).round().astype(int)
+    return pd.DataFrame({name: column.sort_values().array[ranks] for name, column in frame.items()})
+
+
 def representative_rows(rows: int, weights: np.ndarray | None, count: int) -> np.ndarray:
     """`count` row numbers, each as often as its weight says, in a fixed shuffled order."""
     rng = np.random.default_rng(0)
