@@ -13,7 +13,7 @@ from pydantic import (
     model_validator,
 )
 
-from divcore.estimate.questions import Questions, Range, Value
+from divcore.study.questions import Questions, Range, Value
 
 MAX_SEEDS = 1_000
 MAX_FITS = 50_000
