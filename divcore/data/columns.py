@@ -1,0 +1,205 @@
+"""The columns of one role as a model remembers them: checks queries, and encodes them as numbers."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.values import is_categorical, level_text, looks_numeric
+from divcore.errors import InputError
+
+
+@dataclass(frozen=True)
+class Columns:
+    """Names and levels of the treatments, instruments or covariates.
+
+    `given` also lists redundant columns that were dropped, so that an array as wide as the user's
+    still fits. `pairs` has the two values of each numeric binary column. `named` is false when the
+    names are ours because the user gave arrays.
+    """
+
+    names: tuple[str, ...]
+    levels: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    ordered: tuple[str, ...] = ()
+    pairs: dict[str, tuple[float, float]] = field(default_factory=dict)
+    given: tuple[str, ...] = ()
+    named: bool = True
+
+    @classmethod
+    def of(cls, frame: pd.DataFrame) -> Self:
+        """The columns of one frame of a Sample, whose `attrs` hold what a subset of rows cannot show."""
+        names = tuple(frame.columns)
+        categorical = [name for name in names if is_categorical(frame[name])]
+        pairs = frame.attrs.get("pairs", {})
+        return cls(
+            names=names,
+            levels={name: tuple(frame[name].cat.categories) for name in categorical},
+            ordered=tuple(name for name in categorical if frame[name].cat.ordered),
+            pairs={name: tuple(pairs[name]) for name in names if name in pairs},
+            given=tuple(frame.attrs.get("given", names)),
+            named=frame.attrs.get("named", True),
+        )
+
+    def to_json(self) -> dict[str, Any]:
+        return {
+            "names": list(self.names),
+            "levels": {name: list(levels) for name, levels in self.levels.items()},
+            "ordered": list(self.ordered),
+            "pairs": {name: list(pair) for name, pair in self.pairs.items()},
+            "given": list(self.given),
+            "named": self.named,
+        }
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        return cls(
+            names=tuple(stored["names"]),
+            levels={name: tuple(levels) for name, levels in stored["levels"].items()},
+            ordered=tuple(stored["ordered"]),
+            pairs={name: tuple(pair) for name, pair in stored["pairs"].items()},
+            given=tuple(stored["given"]),
+            named=stored["named"],
+        )
+
+    @property
+    def slices(self) -> dict[str, slice]:
+        """Where each column lies in `matrix`."""
+        slices, start = {}, 0
+        for name in self.names:
+            width = len(self.levels[name]) - 1 if name in self.levels else 1
+            slices[name] = slice(start, start + width)
+            start += width
+        return slices
+
+    @property
+    def width(self) -> int:
+        return sum(place.stop - place.start for place in self.slices.values())
+
+    def matrix(self, frame: pd.DataFrame) -> np.ndarray:
+        """A checked frame as (rows, width) floats, with a dummy for every level but the first."""
+        matrix = np.empty((len(frame), self.width))
+        for name, place in self.slices.items():
+            if name in self.levels:
+                codes = frame[name].cat.codes.to_numpy()
+                matrix[:, place] = codes[:, None] == np.arange(1, len(self.levels[name]))
+            else:
+                matrix[:, place.start] = frame[name].to_numpy()
+        return matrix
+
+    def frame(self, query: Any) -> pd.DataFrame:
+        """A scalar, list, array, dict, Series or DataFrame as a checked frame with these columns."""
+        table = self._arranged(query)
+        if len(table) == 0:
+            raise InputError(f"the query for {self._listing()} has no rows. Give at least one.")
+        checked = {name: self.values(name, table[name]) for name in self.names}
+        return pd.DataFrame(checked, index=pd.RangeIndex(len(table)))
+
+    def values(self, name: str, values: Any) -> np.ndarray | pd.Categorical:
+        """Query values for one column, checked and in that column's type."""
+        column = values if isinstance(values, pd.Series) else pd.Series(values)
+        if column.isna().any():
+            row = int(np.argmax(column.isna().to_numpy()))
+            raise InputError(f"column {name!r}, row {row} of the query: a missing value. Give a value.")
+        return self._as_levels(name, column) if name in self.levels else self._as_numbers(name, column)
+
+    def _listing(self) -> str:
+        return ", ".join(map(repr, self.names)) or "no columns"
+
+    def _arranged(self, query: Any) -> pd.DataFrame:
+        if isinstance(query, pd.Series):
+            is_one_row = set(self.names) <= set(map(str, query.index)) or (
+                len(self.names) > 1 and all(isinstance(label, str) for label in query.index)
+            )
+            query = query.to_dict() if is_one_row else query.to_numpy()
+        if isinstance(query, Mapping):
+            query = self._from_mapping(query)
+        if isinstance(query, list) and query and isinstance(query[0], Mapping):
+            query = pd.DataFrame(query)
+        if not isinstance(query, pd.DataFrame):
+            return self._by_position(query)
+        table = query.rename(columns=str)
+        absent = [name for name in self.names if name not in table.columns]
+        if not absent:
+            if table.columns[table.columns.isin(self.names)].has_duplicates:
+                raise InputError(f"the query names one of {self._listing()} twice. Give each once.")
+            return table
+        if isinstance(query.columns, pd.RangeIndex) or not (self.named or len(absent) < len(self.names)):
+            return self._by_position(query.to_numpy(dtype=object))
+        raise InputError(f"the query lacks column {absent[0]!r}. Give values for {self._listing()}.")
+
+    def _from_mapping(self, query: Mapping[Any, Any]) -> pd.DataFrame:
+        arrays = {str(name): np.atleast_1d(_as_array(value)) for name, value in query.items()}
+        absent = [name for name in self.names if name not in arrays]
+        if absent:
+            raise InputError(f"the query lacks column {absent[0]!r}. Give values for {self._listing()}.")
+        rows = max((len(arrays[name]) for name in self.names), default=1)
+        for name in self.names:
+            if arrays[name].ndim > 1 or len(arrays[name]) not in (1, rows):
+                raise InputError(f"column {name!r} of the query needs one value or {rows}, as the others.")
+        columns = {name: np.broadcast_to(arrays[name], rows) for name in self.names}
+        return pd.DataFrame(columns, index=pd.RangeIndex(rows))
+
+    def _by_position(self, query: Any) -> pd.DataFrame:
+        array = _as_array(query)
+        given = self.given or self.names
+        if array.ndim < 2:
+            is_one_row = len(self.names) != 1 or (len(given) > 1 and array.size == len(given))
+            array = array.reshape(1, -1) if is_one_row else array.reshape(-1, 1)
+        for names in (given, self.names):
+            if array.ndim == 2 and array.shape[1] == len(names):
+                return pd.DataFrame(array, columns=list(names))
+        raise InputError(
+            f"a query of shape {array.shape} does not fit {self._listing()}. "
+            f"Give one row a point, with {len(given)} values each."
+        )
+
+    def _as_levels(self, name: str, column: pd.Series) -> pd.Categorical:
+        levels = self.levels[name]
+        codes, distinct = pd.factorize(column)
+        positions = np.array([self._level_position(name, value) for value in distinct], dtype=np.int64)
+        return pd.Categorical.from_codes(positions[codes], list(levels), ordered=name in self.ordered)
+
+    def _level_position(self, name: str, value: Any) -> int:
+        levels, text = self.levels[name], level_text(value)
+        if text in levels:
+            return levels.index(text)
+        same_word = [place for place, level in enumerate(levels) if level.casefold() == text.casefold()]
+        if len(same_word) == 1:
+            return same_word[0]
+        # With levels 1 and 2, reading 0 as "the first" would make 1 mean two things.
+        is_flag = text in ("false", "true") or (text in ("0", "1") and not any(map(looks_numeric, levels)))
+        if len(levels) == 2 and is_flag:
+            return int(text in ("true", "1"))
+        known = ", ".join(map(repr, levels[:12])) + (", ..." if len(levels) > 12 else "")
+        raise InputError(f"column {name!r} has no level {text!r} in the training data. Use one of {known}.")
+
+    def _as_numbers(self, name: str, column: pd.Series) -> np.ndarray:
+        column = column.infer_objects()
+        pair = self.pairs.get(name)
+        if pair and pd.api.types.is_bool_dtype(column):
+            return np.where(column.to_numpy(), pair[1], pair[0])
+        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64)
+        wrong = ~np.isfinite(numbers)
+        if wrong.any():
+            row = int(np.argmax(wrong))
+            raise InputError(
+                f"column {name!r}, row {row} of the query: {str(column.iloc[row])!r} is not a finite number."
+            )
+        if pair and not np.isin(numbers, pair).all():
+            unseen = level_text(numbers[~np.isin(numbers, pair)][0])
+            raise InputError(
+                f"column {name!r} has no level {unseen} in the training data. "
+                f"Use {level_text(pair[0])} or {level_text(pair[1])}."
+            )
+        return numbers
+
+
+def _as_array(values: Any) -> np.ndarray:
+    """An array in which numbers that stand beside text are still numbers."""
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise InputError("the query's rows differ in length. Give every row the same columns.") from None
+    return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array

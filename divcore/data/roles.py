@@ -1,0 +1,133 @@
+"""Whether the columns can play their roles: refuses what IV cannot answer, finds what is redundant."""
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.collinearity import Span, scatter_matrix
+from divcore.data.columns import Columns
+from divcore.data.limits import MAX_ENCODED_CELLS, MAX_ENCODED_COLUMNS, MIN_ROWS
+from divcore.data.values import is_categorical
+from divcore.errors import InputError
+
+
+def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
+    """Covariates and instruments to drop, each with its reason. The frames are typed and complete."""
+    for role, frame in (("outcome", y), ("treatment", x), ("instrument", z)):
+        for name in frame:
+            if _is_constant(frame[name]):
+                raise InputError(f"{role} {name!r} never varies in the rows used. Choose a column that does.")
+    _check_size(x, z, w)
+    _check_copies(x, z)
+    dropped = {name: "constant covariate" for name in w if _is_constant(w[name])}
+    return dropped | _collinear(x, z, w.drop(columns=list(dropped)))
+
+
+def _is_constant(column: pd.Series) -> bool:
+    values = _numbers(column)
+    return bool((values == values[0]).all())
+
+
+def _numbers(column: pd.Series) -> np.ndarray:
+    return (column.cat.codes if is_categorical(column) else column).to_numpy()
+
+
+def _check_size(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> None:
+    rows = len(x)
+    for role, frame in (("treatment", x), ("instrument", z), ("covariate", w)):
+        for name, levels in Columns.of(frame).levels.items():
+            if len(levels) > rows / 2:
+                raise InputError(
+                    f"{role} {name!r} has {len(levels)} levels in {rows} rows, like a row id, and would fit "
+                    "the data by itself. Leave it out, or merge its levels."
+                )
+    width = sum(Columns.of(frame).width for frame in (x, z, w))
+    if width > MAX_ENCODED_COLUMNS or width * rows > MAX_ENCODED_CELLS:
+        raise InputError(
+            f"with a dummy for each level the data have {width:,} columns and {width * rows:,} cells; the "
+            f"limits are {MAX_ENCODED_COLUMNS:,} and {MAX_ENCODED_CELLS:,}. Use fewer columns or levels."
+        )
+    if rows < width + MIN_ROWS // 2:
+        raise InputError(
+            f"{rows} rows are too few for {width} columns (a level counts as one). Use fewer covariates."
+        )
+
+
+def _check_copies(x: pd.DataFrame, z: pd.DataFrame) -> None:
+    for treatment in x:
+        for instrument in z:
+            # Nearly every pair is cleared by its first rows, which saves sorting the rest.
+            if all(_is_recoding(x[treatment][:rows], z[instrument][:rows]) for rows in (500, len(x))):
+                raise InputError(
+                    f"instrument {instrument!r} is a copy or recoding of treatment {treatment!r}, so IV would "
+                    "silently be OLS. Use an instrument that is a separate source of variation."
+                )
+
+
+def _is_recoding(treatment: pd.Series, instrument: pd.Series) -> bool:
+    """Whether the treatment is a monotone function of the instrument, or any function of its levels."""
+    given, taken = _numbers(instrument), _numbers(treatment).astype(np.float64)
+    order = np.argsort(given, kind="stable")
+    steps = np.diff(taken[order])
+    if steps[np.diff(given[order]) == 0].any():
+        return False
+    return is_categorical(instrument) or bool((steps >= 0).all() or (steps <= 0).all())
+
+
+def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
+    scatter = scatter_matrix([w, z, x])
+    places, start = {}, 0
+    for frame in (w, z, x):
+        columns = Columns.of(frame)
+        places |= {name: range(start + at.start, start + at.stop) for name, at in columns.slices.items()}
+        start += columns.width
+
+    def finest_first(frame: pd.DataFrame) -> list[str]:
+        # So that a region is dropped whole beside its states, and not the states in part.
+        return sorted(frame.columns, key=lambda name: -len(places[name]))
+
+    def determined(span: Span, name: str) -> bool:
+        return all(span.contains(place) for place in places[name])
+
+    def culprits(treatment: str, names: list[str]) -> str:
+        others, target = [place for name in names for place in places[name]], places[treatment][0]
+        scale = np.sqrt(np.diag(scatter))
+        correlation = scatter / np.outer(scale, scale)
+        slopes = np.linalg.lstsq(correlation[np.ix_(others, others)], correlation[others, target])[0]
+        used = {place for place, slope in zip(others, slopes, strict=True) if abs(slope) > 1e-4}
+        return ", ".join(repr(name) for name in names if used.intersection(places[name]))
+
+    span, dropped = Span(scatter), {}
+    for name in finest_first(w):
+        if not span.add(places[name]):
+            dropped[name] = "determined by the other covariates"
+    covariates = [name for name in w if name not in dropped]
+    for name in x:
+        if determined(span, name):
+            raise InputError(
+                f"the covariates ({culprits(name, covariates)}) determine treatment {name!r} exactly, so "
+                "nothing is left for the instrument to move. Leave one of them out."
+            )
+    for name in finest_first(z):
+        if not span.add(places[name]):
+            dropped[name] = "determined by the covariates and other instruments"
+    instruments = [name for name in z if name not in dropped]
+    if not instruments:
+        raise InputError(
+            f"the covariates determine instrument {z.columns[0]!r} exactly, so it adds nothing to them. "
+            "Leave out the covariate that repeats it."
+        )
+    for name in x:
+        if determined(span, name):
+            raise InputError(
+                f"treatment {name!r} is an exact function of {culprits(name, instruments + covariates)}, so IV "
+                "would silently be OLS. Use an instrument that is a separate source of variation."
+            )
+    span = Span(scatter)
+    span.add(place for name in covariates for place in places[name])
+    for name in x:
+        if not span.add(places[name]):
+            raise InputError(
+                f"the other treatments and the covariates determine treatment {name!r} exactly, so their "
+                "effects cannot be told apart. Leave it out."
+            )
+    return dropped

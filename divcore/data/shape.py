@@ -1,0 +1,32 @@
+"""What planning needs to know about a data set. Imports nothing heavy."""
+
+from dataclasses import asdict, dataclass
+from typing import Any, Literal, Self
+
+Kind = Literal["continuous", "binary", "ordered", "categorical", "count"]
+
+
+@dataclass(frozen=True)
+class Shape:
+    """Sizes and column kinds. A width counts columns once categoricals have become dummies."""
+
+    rows: int
+    treatments: tuple[Kind, ...] = ("continuous",)
+    outcomes: tuple[Kind, ...] = ("continuous",)
+    instruments: tuple[Kind, ...] = ("continuous",)
+    covariates: int = 0
+    treatment_width: int = 1
+    instrument_width: int = 1
+    covariate_width: int = 0
+    weighted: bool = False
+    clustered: bool = False
+
+    def to_json(self) -> dict[str, Any]:
+        return {key: list(value) if isinstance(value, tuple) else value for key, value in asdict(self).items()}
+
+    @classmethod
+    def from_json(cls, stored: dict[str, Any]) -> Self:
+        fields: dict[str, Any] = {
+            key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
+        }
+        return cls(**fields)

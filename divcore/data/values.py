@@ -1,0 +1,140 @@
+"""One column of anything becomes float64 or a Categorical of text levels, or is refused."""
+
+import re
+from numbers import Real
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from pandas.api import types
+
+from divcore.data.limits import MAX_LEVELS
+from divcore.data.shape import Kind
+from divcore.errors import InputError
+
+# Wider ranges of whole numbers are amounts, whose kind must not change with their unit.
+MAX_COUNT_RANGE = 200
+DECLARE = "declare the column categorical (`categorical:` in a study, astype('category') in Python)"
+_TRUTH_WORDS = {"yes", "no", "true", "false", "y", "n"}
+# Digits with the signs, separators and units that people put around them.
+_NUMBER_LIKE = re.compile(r"[\s$€£¥(+\-\u2212]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[\s%$€£¥)\-]*")
+
+
+def is_categorical(column: pd.Series) -> bool:
+    return isinstance(column.dtype, pd.CategoricalDtype)
+
+
+def kind_of(column: pd.Series) -> Kind:
+    """The kind of a checked column."""
+    if is_categorical(column):
+        if len(column.cat.categories) == 2:
+            return "binary"
+        return "ordered" if column.cat.ordered else "categorical"
+    values = column.to_numpy()
+    low, high = values.min(), values.max()
+    if low < high and ((values == low) | (values == high)).all():
+        return "binary"
+    if low >= 0 and high - low <= MAX_COUNT_RANGE and (values == np.round(values)).all():
+        return "count"
+    return "continuous"
+
+
+def level_text(value: Any) -> str:
+    """The name of a level: 2, 2.0 and "2" are one level, and so are True and "true"."""
+    if isinstance(value, bool | np.bool_):
+        return "true" if value else "false"
+    if isinstance(value, Real) and float(value).is_integer():
+        return str(int(value))  # type: ignore[call-overload]
+    return str(value)
+
+
+def looks_numeric(value: Any) -> bool:
+    if isinstance(value, str):
+        return _NUMBER_LIKE.fullmatch(value) is not None
+    return not isinstance(value, bool | np.bool_) and isinstance(value, Real)
+
+
+def first_row(column: pd.Series, where: Any) -> str:
+    """The place of the first marked cell, by the column's name and its own row labels."""
+    return f"column {column.name!r}, row {column.index[int(np.argmax(np.asarray(where)))]}"
+
+
+def typed(column: pd.Series) -> pd.Series:
+    """The column as float64 or Categorical. Missing values stay missing."""
+    if is_categorical(column):
+        return _with_text_levels(column)
+    if types.is_object_dtype(column):
+        column = column.infer_objects()
+    content = types.infer_dtype(column, skipna=True)
+    if content == "boolean":
+        return _with_text_levels(column.astype("category"))
+    if content in {"floating", "integer", "mixed-integer-float", "integer-na", "decimal", "empty"}:
+        return _finite(column)
+    if content in {"string", "mixed", "mixed-integer"}:
+        return _from_text(column)
+    raise InputError(f"column {column.name!r} holds {content} values. Convert it to numbers, or {DECLARE}.")
+
+
+def _finite(column: pd.Series) -> pd.Series:
+    values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    # Squares of anything larger overflow.
+    unusable = np.abs(values) > 1e150
+    if unusable.any():
+        what = "an infinite value" if np.isinf(values[unusable][0]) else "a value too large to compute with"
+        raise InputError(f"{first_row(column, unusable)}: {what}. Correct it, or leave the cell empty.")
+    return pd.Series(values, index=column.index, name=column.name)
+
+
+def _from_text(column: pd.Series) -> pd.Series:
+    try:
+        distinct = list(column.dropna().unique())
+    except TypeError:
+        raise InputError(f"column {column.name!r} holds lists or arrays. Give one value a cell.") from None
+    words = [value for value in distinct if not looks_numeric(value)]
+    if words and len(words) < len(distinct):
+        is_word = column.isin(words)
+        stray = is_word if is_word.sum() <= column.count() / 2 else column.notna() & ~is_word
+        raise InputError(
+            f"{first_row(column, stray)}: {column[stray.to_numpy()].iloc[0]!r} stands in a column that mixes "
+            f"numbers and text. Correct it, leave the cell empty, or {DECLARE}."
+        )
+    if distinct and not words:
+        raise InputError(
+            f"{first_row(column, column.notna())}: {distinct[0]!r} is a number written as text. "
+            f"Store the column as plain numbers, or {DECLARE}."
+        )
+    text = column.map(_spellings(column, distinct))
+    levels = sorted(text.dropna().unique(), key=str.casefold)
+    return _with_text_levels(text.astype(pd.CategoricalDtype(levels)))
+
+
+def _spellings(column: pd.Series, distinct: list[Any]) -> dict[Any, str]:
+    """Each value's level. Yes and YES are one; AA and Aa may be two genotypes, so the user must say."""
+    levels = {value: level_text(value) for value in distinct}
+    if {level.casefold() for level in levels.values()} <= _TRUTH_WORDS:
+        return {value: level.casefold() for value, level in levels.items()}
+    seen: dict[str, str] = {}
+    for value, level in levels.items():
+        other = seen.setdefault(level.strip().casefold(), level)
+        if other != level:
+            raise InputError(
+                f"{first_row(column, column.isin([value]))}: {level!r} differs from {other!r} only in letter "
+                f"case or spaces. Spell them alike or, if they are two levels, {DECLARE}."
+            )
+    return levels
+
+
+def _with_text_levels(column: pd.Series) -> pd.Series:
+    column = column.cat.remove_unused_categories()
+    levels = [level_text(level) for level in column.cat.categories]
+    if len(levels) > MAX_LEVELS:
+        raise InputError(
+            f"column {column.name!r} has {len(levels):,} levels (first: {levels[0]!r}), and the limit is "
+            f"{MAX_LEVELS}. Merge levels or give numbers; a row id belongs in no role."
+        )
+    if len(set(levels)) < len(levels):
+        raise InputError(f"column {column.name!r} spells one level as a number and as text. Choose one.")
+    column = column.cat.rename_categories(levels)
+    if {level.casefold() for level in levels} <= _TRUTH_WORDS:
+        return column.cat.reorder_categories(sorted(levels, key=str.casefold))
+    return column

@@ -1,0 +1,1 @@
+"""Whether the instrument and the fit can be trusted."""
