@@ -99,7 +99,9 @@ class Sample:
                 data[name] = pd.Categorical.from_codes(data[name], list(levels), name in columns.ordered)
             frames[role] = pd.DataFrame(data, index=pd.RangeIndex(len(arrays["y0"])))
             frames[role].attrs = {key: described[key] for key in ("given", "named", "pairs")}
-        return cls(**frames, weights=arrays.get("weights"), clusters=arrays.get("clusters"), **header["notes"])
+        return cls(
+            **frames, weights=arrays.get("weights"), clusters=arrays.get("clusters"), **header["notes"]
+        )
 
 
 def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clusters: Any = None) -> Sample:
@@ -233,7 +235,9 @@ def _complete_rows(frames: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFr
             f"At least {MIN_ROWS} are needed."
         )
     if missing:
-        warnings.warn(f"Left out {(~keep).sum():,} of {len(keep):,} rows as incomplete: {counts}.", stacklevel=3)
+        warnings.warn(
+            f"Left out {(~keep).sum():,} of {len(keep):,} rows as incomplete: {counts}.", stacklevel=3
+        )
         frames = {role: _map_columns(frame.iloc[keep], _without_unused) for role, frame in frames.items()}
     return {role: frame.reset_index(drop=True) for role, frame in frames.items()}, missing
 

@@ -105,7 +105,9 @@ class _ScoreTest:
         rows = len(weights)
         self._weights = weights
         self._free_share = max(rows - spent, 0) / rows
-        self._sum = None if clusters is None else sparse.csr_array((np.ones(rows), (clusters, np.arange(rows))))
+        self._sum = (
+            None if clusters is None else sparse.csr_array((np.ones(rows), (clusters, np.arange(rows))))
+        )
 
     def p_value(self, instruments: np.ndarray, treatment: np.ndarray) -> float:
         if instruments.shape[1] == 0 or treatment.std() < 1e-6:

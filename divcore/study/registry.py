@@ -12,9 +12,35 @@ from typing import Any
 METHODS = {
     "div": "divcore.methods.div:DIV",
     "div_reference": "divcore.methods.div_reference:DIVReference",
+    "ols": "divcore.methods.ols:OLS",
+    "2sls": "divcore.methods.two_stage:TwoStageLeastSquares",
+    "control_linear": "divcore.methods.control_linear:ControlLinear",
+    "control_spline": "divcore.methods.control_spline:ControlSpline",
+    "imbens_newey": "divcore.methods.imbens_newey:ImbensNewey",
+    "hsic_x": "divcore.methods.hsic_x:HSICX",
+    "deep_gmm": "divcore.methods.deep_gmm:DeepGMM",
+    "deep_iv": "divcore.methods.deep_iv:DeepIV",
+    "ivqr": "divcore.methods.ivqr:IVQR",
+    "dive": "divcore.methods.dive:DIVE",
+    "engression": "divcore.methods.engression:Engression",
 }
 
 SCENARIOS: dict[str, str] = {
+    "binary_outcome": "divcore.scenarios.binary_outcome:BinaryOutcome",
+    "clustered": "divcore.scenarios.clustered:Clustered",
+    "heavy_tails": "divcore.scenarios.heavy_tails:HeavyTails",
+    "illustration": "divcore.scenarios.illustration:Illustration",
+    "irrelevant_instrument": "divcore.scenarios.irrelevant_instrument:IrrelevantInstrument",
+    "many_covariates": "divcore.scenarios.many_covariates:ManyCovariates",
+    "mean_design": "divcore.scenarios.mean_design:MeanDesign",
+    "quantile_effects": "divcore.scenarios.quantile_effects:QuantileEffects",
+    "small_sample": "divcore.scenarios.small_sample:SmallSample",
+    "tabcf": "divcore.scenarios.tabcf:TabCF",
+    "two_by_two": "divcore.scenarios.two_by_two:TwoByTwo",
+    "two_treatments": "divcore.scenarios.two_treatments:TwoTreatments",
+    "varying_effect": "divcore.scenarios.varying_effect:VaryingEffect",
+    "weak_instrument": "divcore.scenarios.weak_instrument:WeakInstrument",
+    "zeros": "divcore.scenarios.zeros:Zeros",
 }
 
 

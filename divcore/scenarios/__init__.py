@@ -1,0 +1,1 @@
+"""Simulated designs whose interventional distribution is known."""
