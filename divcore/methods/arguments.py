@@ -55,8 +55,9 @@ def require_positive(settings: Any, *names: str) -> None:
     """For the `__post_init__` of a method's settings."""
     for name in names:
         value = getattr(settings, name)
-        if not (isinstance(value, int | float | np.number) and 0 < value < np.inf):
-            raise InputError(f"The setting {name!r} must be a positive number, not {value!r}.")
+        parts = value if isinstance(value, tuple) and value else [value]
+        if not all(isinstance(part, int | float | np.number) and 0 < part < np.inf for part in parts):
+            raise InputError(f"The setting {name!r} must be positive, not {value!r}.")
 
 
 def draws(value: Any, points: int) -> int:

@@ -23,6 +23,7 @@ import pandas as pd
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
+from divcore.diagnostics.relevance import Relevance, instrument_relevance
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
 from divcore.methods import arguments, functionals, model_file, populations
 from divcore.methods.threads import one_thread
@@ -85,8 +86,6 @@ class Method:
 
     def fit_sample(self, sample: Sample) -> Self:
         """Fit to data that have already been checked."""
-        from divcore.diagnostics.relevance import instrument_relevance
-
         if reason := self.refusal(sample.shape, self.settings):
             raise InputError(f"{type(self).__name__} cannot be fitted: {reason}. Choose another method.")
         arguments.require_device(self.device if self.uses_torch else "cpu")
@@ -97,7 +96,7 @@ class Method:
         self.outcome_quantiles = populations.percentiles(sample.y)
         self.population, self.population_weights = populations.of(sample)
         with one_thread(self.uses_torch):
-            self.identified = not self.uses_instrument or bool(instrument_relevance(sample).identified)
+            self.identified = not self.uses_instrument or self._is_identified(instrument_relevance(sample))
             if self.identified:
                 self._fit(sample)
             else:
@@ -171,7 +170,7 @@ class Method:
     def among(self, conditions: Mapping[str, Any]) -> Self:
         """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""
         self._require_fit()
-        kept = populations.matching(self.population, conditions)
+        kept = populations.matching(self.population, self.covariates, conditions)
         group = copy.copy(self)
         group.population = self.population[kept]
         if self.population_weights is not None:
@@ -182,7 +181,7 @@ class Method:
         """A copy that sets the named covariates and averages over the rest."""
         self._require_fit()
         fixed = copy.copy(self)
-        fixed.population = populations.with_values(self.population, values)
+        fixed.population = populations.with_values(self.population, self.covariates, values)
         return fixed
 
     def summary(self, **questions: Any) -> pd.DataFrame:
@@ -208,6 +207,9 @@ class Method:
             model._restore(*state)
         model._fitted = True
         return model
+
+    def _is_identified(self, relevance: Relevance) -> bool:
+        return bool(relevance.identified)
 
     def _fit(self, sample: Sample) -> None:
         raise NotImplementedError
@@ -274,5 +276,8 @@ class Method:
             raise InputError(f"{type(self).__name__} estimates means and gives no {what}. Use DIV for that.")
 
     def _warn_not_identified(self) -> None:
-        message = "The instrument shows no effect on the treatment, so no effect is identified: answers are NaN."
+        message = (
+            f"The instrument shows no effect on the treatment that {type(self).__name__} can use, "
+            "so the effect is not identified and answers are NaN."
+        )
         warnings.warn(message, NotIdentifiedWarning, stacklevel=4)

@@ -1,0 +1,90 @@
+"""Design matrices for the baselines: standardised columns, splines and least squares."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from divcore.data.columns import Columns
+from divcore.data.sample import Sample
+
+
+@dataclass(frozen=True)
+class Scale:
+    """Centre and spread of each column, so that no fit depends on units or offsets."""
+
+    centre: np.ndarray
+    spread: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        spread = values.std(axis=0)
+        return cls(values.mean(axis=0), np.where(spread > 0, spread, 1.0))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return (values - self.centre) / self.spread
+
+    def undo(self, values: np.ndarray) -> np.ndarray:
+        return values * self.spread + self.centre
+
+
+@dataclass(frozen=True)
+class Design:
+    """A sample as standardised matrices, with categories as dummies."""
+
+    y: np.ndarray
+    x: np.ndarray
+    z: np.ndarray
+    w: np.ndarray
+    weights: np.ndarray | None
+    clusters: np.ndarray | None
+
+    @classmethod
+    def of(cls, sample: Sample) -> tuple[Self, dict[str, Scale]]:
+        frames = {role: getattr(sample, role) for role in "yxzw"}
+        matrices = {role: Columns.of(frame).matrix(frame) for role, frame in frames.items()}
+        scales = {role: Scale.of(matrix) for role, matrix in matrices.items()}
+        y, x, z, w = (scales[role].apply(matrices[role]) for role in "yxzw")
+        return cls(y, x, z, w, sample.weights, sample.clusters), scales
+
+
+def with_intercept(*blocks: np.ndarray) -> np.ndarray:
+    return np.column_stack([np.ones(len(blocks[0])), *blocks])
+
+
+def least_squares(
+    regressors: np.ndarray, targets: np.ndarray, weights: np.ndarray | None = None
+) -> np.ndarray:
+    """Coefficients, one column a target; the shortest solution where regressors are collinear."""
+    root = 1.0 if weights is None else np.sqrt(weights)[:, None]
+    return np.linalg.lstsq(regressors * root, targets * root, rcond=1e-11)[0]
+
+
+def spline_knots(values: np.ndarray, degrees: int) -> np.ndarray:
+    """(degrees + 1, columns) knots at equally spaced quantiles, the extremes included."""
+    return np.quantile(values, np.linspace(0, 1, degrees + 1), axis=0)
+
+
+def spline_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
+    """Each column's natural cubic spline basis, side by side and without an intercept.
+
+    It is linear beyond the outer knots (Hastie, Tibshirani and Friedman 2009, equation 5.4). Tied knots
+    count once, so a two-valued column stays one column.
+    """
+    blocks = [values]
+    for column, all_knots in zip(values.T, knots.T, strict=True):
+        distinct = np.unique(all_knots)
+        cubes = np.maximum(column[:, None] - distinct, 0) ** 3
+        ramps = (cubes[:, :-1] - cubes[:, -1:]) / (distinct[-1] - distinct[:-1])
+        blocks.append(ramps[:, :-1] - ramps[:, -1:])
+    return np.hstack(blocks)
+
+
+def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    return {f"{prefix}.{name}": array for name, array in arrays.items()}
+
+
+def under(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """The inverse of `prefixed`."""
+    return {name.removeprefix(f"{prefix}."): a for name, a in arrays.items() if name.startswith(f"{prefix}.")}

@@ -1,0 +1,143 @@
+"""Instrumental variable quantile regression (Chernozhukov and Hansen 2005, 2006)."""
+
+from dataclasses import dataclass
+from statistics import NormalDist
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.shape import Shape
+from divcore.errors import InputError
+from divcore.methods import arguments
+from divcore.methods.baseline import ONE_OUTCOME, Baseline
+from divcore.methods.design import Design, least_squares, with_intercept
+from divcore.methods.functionals import even_levels
+from divcore.methods.quantile_regression import quantile_regressions, weighted_grams
+
+MAX_ROWS = 100_000
+NORMAL = NormalDist()
+
+
+class IVQR(Baseline):
+    """The quantile of Y under do(X = x) is x a(level) + w'b(level), given rank similarity.
+
+    At each level, a is the grid point at which the instrument looks least relevant in the quantile
+    regression of Y - a X. Coefficients are linear between the fitted levels and constant beyond them.
+    """
+
+    name = "ivqr"
+    distributional = True
+
+    @dataclass(frozen=True)
+    class Settings:
+        levels: tuple[float, ...] = (
+            0.01,
+            0.025,
+            0.05,
+            0.1,
+            0.25,
+            0.4,
+            0.5,
+            0.6,
+            0.75,
+            0.9,
+            0.95,
+            0.975,
+            0.99,
+        )
+        bounds: tuple[float, float] | None = (
+            None  # of the effect, in the data's units; by default around 2SLS
+        )
+        points: int = 21
+        refinements: int = 6  # each halves the step around the best point
+
+        def __post_init__(self) -> None:
+            arguments.require_positive(self, "points")
+            arguments.levels(self.levels)
+            if (
+                self.points < 2
+                or self.refinements < 0
+                or (self.bounds and not self.bounds[0] < self.bounds[1])
+            ):
+                raise InputError(
+                    "IVQR needs 2 or more 'points', 0 or more 'refinements' and rising 'bounds'."
+                )
+
+    @classmethod
+    def refusal(cls, shape: Shape, settings: Any) -> str | None:
+        if len(shape.outcomes) > 1:
+            return ONE_OUTCOME
+        if shape.treatment_width > 1:
+            return "its grid search handles one numeric or binary treatment"
+        if shape.outcomes[0] not in ("continuous", "count"):
+            return "it needs a continuous outcome"
+        if shape.rows > MAX_ROWS:
+            return f"its hundreds of quantile regressions are limited to {MAX_ROWS:,} rows"
+        return super().refusal(shape, settings)
+
+    def slopes(self) -> pd.Series:
+        """a(level) in the data's units: the quantile effect of a unit of treatment, given the covariates."""
+        self._require_fit()
+        levels = np.unique(self.settings.levels)
+        return pd.Series(
+            self.learned["coefficients"][:, 1] * self._unit() if self.identified else np.nan, levels
+        )
+
+    def _unit(self) -> float:
+        return self.scales["y"].spread[0] / self.scales["x"].spread[0]
+
+    def _learn(self, design: Design) -> dict[str, np.ndarray]:
+        exogenous = with_intercept(design.z, design.w)
+        regressors = with_intercept(exogenous @ least_squares(exogenous, design.x), design.w)
+        y, x = design.y[:, 0], design.x[:, 0]
+        if self.settings.bounds:
+            low, high = np.array(self.settings.bounds) / self._unit()
+        else:
+            two_stage = least_squares(regressors, design.y)[:, 0]
+            reach = np.ptp(np.quantile(y - with_intercept(x, design.w) @ two_stage, [0.1, 0.9])) / 2
+            low, high = two_stage[1] - reach, two_stage[1] + reach
+        grid = np.linspace(low, high, self.settings.points)
+        levels = np.unique(self.settings.levels)
+        return {"coefficients": np.array([self._search(regressors, y, x, level, grid) for level in levels])}
+
+    def _search(
+        self, regressors: np.ndarray, y: np.ndarray, x: np.ndarray, level: float, grid: np.ndarray
+    ) -> np.ndarray:
+        """Intercept, effect and covariates' coefficients at one level."""
+        best_wald, best = np.inf, np.full(regressors.shape[1], np.nan)
+        candidates, step = grid, grid[1] - grid[0]
+        for _ in range(1 + self.settings.refinements):
+            targets = y - candidates[:, None] * x
+            coefficients = quantile_regressions(regressors, targets, np.array([level]))
+            for effect, target, row in zip(candidates, targets, coefficients, strict=True):
+                if (wald := _wald(regressors, target - regressors @ row, row[1], level)) < best_wald:
+                    best_wald, best = wald, np.array([row[0], effect, *row[2:]])
+            if np.isinf(best_wald):
+                break
+            step /= 2
+            candidates = np.clip(best[1] + np.array([-step, step]), grid[0], grid[-1])
+        return best
+
+    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+        ranks, levels = even_levels(draws, 1), np.unique(self.settings.levels)
+        intercept, *slopes = (np.interp(ranks, levels, column) for column in self.learned["coefficients"].T)
+        values = intercept + np.einsum("pdc,cd->pd", self._scaled_inputs(x, w, draws), slopes)
+        return self.scales["y"].undo(values[..., None])
+
+
+def _wald(regressors: np.ndarray, residuals: np.ndarray, coefficient: float, level: float) -> float:
+    """The squared t statistic of column 1, with Powell's kernel sandwich and the Hall-Sheather bandwidth."""
+    normal = NORMAL.inv_cdf(level)
+    shape = 1.5 * NORMAL.pdf(normal) ** 2 / (2 * normal**2 + 1)
+    window = (NORMAL.inv_cdf(0.975) ** 2 * shape / len(residuals)) ** (1 / 3)
+    while window >= min(level, 1 - level):
+        window /= 2
+    lower, upper = np.quantile(residuals, [0.25, 0.75])
+    spread = min(residuals.std(ddof=1), (upper - lower) / 1.34) or residuals.std(ddof=1)
+    bandwidth = (NORMAL.inv_cdf(level + window) - NORMAL.inv_cdf(level - window)) * spread
+    if not bandwidth > 0:
+        return np.inf
+    density = np.exp(-((residuals / bandwidth) ** 2) / 2) / (bandwidth * np.sqrt(2 * np.pi))
+    influence = regressors @ np.linalg.pinv(weighted_grams(regressors, density[None])[0], hermitian=True)[1]
+    return coefficient**2 / (level * (1 - level) * influence @ influence)

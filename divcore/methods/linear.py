@@ -1,0 +1,66 @@
+"""A mean that is linear in treatments and covariates, with analytic standard errors."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.methods import arguments
+from divcore.methods.baseline import Baseline
+from divcore.methods.design import Design, with_intercept
+
+
+class LinearRegression(Baseline):
+    """Errors are robust to heteroskedasticity, and clustered when the sample has clusters.
+
+    The error of a mean curve takes the covariate rows that it averages over as given.
+    """
+
+    accepts_weights = True
+    has_intervals = True
+
+    def _learn(self, design: Design) -> dict[str, np.ndarray]:
+        from linearmodels.iv import IV2SLS
+
+        exogenous = with_intercept(design.w)
+        if self.uses_instrument:
+            regressors: tuple[Any, ...] = (exogenous, design.x, design.z)
+        else:
+            regressors = (np.hstack([exogenous, design.x]), None, None)
+        errors: dict[str, Any] = {"cov_type": "robust"}
+        if design.clusters is not None:
+            errors = {"cov_type": "clustered", "clusters": design.clusters}
+        fits = [
+            IV2SLS(y, *regressors, weights=design.weights).fit(debiased=True, **errors) for y in design.y.T
+        ]
+        return {
+            "coefficients": np.column_stack([fit.params for fit in fits]),
+            "covariance": np.stack([fit.cov for fit in fits]),
+        }
+
+    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        if query not in ("mean", "ate"):
+            return super().standard_error(query, *args, **kwargs)
+        return (self._mean_error if query == "mean" else self._ate_error)(*args, **kwargs)
+
+    def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
+        return self.scales["y"].undo(self._regressors(x, w) @ self.learned["coefficients"])
+
+    def _regressors(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
+        return with_intercept(self._scaled_covariates(w, len(x)), self._scaled_treatments(x))
+
+    def _error_of(self, combinations: np.ndarray) -> np.ndarray:
+        variance = np.einsum("pi,oij,pj->po", combinations, self.learned["covariance"], combinations)
+        return np.sqrt(np.maximum(variance, 0)) * self.scales["y"].spread
+
+    def _mean_error(self, x: Any, w: Any = None) -> np.ndarray:
+        x, w = self._points(x, w)
+        return self._answer(lambda: self._error_of(self._regressors(x, w)), len(x))
+
+    def _ate_error(self, x1: Any, x0: Any, w: Any = None) -> np.ndarray:
+        self._require_fit()
+        (high, low), w = arguments.points(self.treatments, self.covariates, [x1, x0], w)
+        error = self._answer(
+            lambda: self._error_of(self._regressors(high, w) - self._regressors(low, w)), len(low)
+        )
+        return arguments.without_point_axis(error, self.treatments, x1, x0)
