@@ -11,12 +11,19 @@ from divcore.errors import InputError
 
 FORMAT_VERSION = 1
 
+EVERYONE = "all"  # the group label of the whole sample
+
+IDENTIFIED = "identified"
+NOT_IDENTIFIED = "not identified"
+ASSOCIATION = "association"  # the method ignores the instrument, and so any confounding
+
 
 @dataclass
 class Estimate:
     """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`."""
 
-    identified: bool
+    method: str
+    status: str
     confidence: float
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
@@ -28,13 +35,16 @@ class Estimate:
 
     def add_scores(self, scores: dict[str, float], outcome: str = "") -> None:
         """Append one row per metric to the scores."""
-        self.add("scores", pd.DataFrame({"metric": list(scores), "value": scores.values(), "outcome": outcome}))
+        self.add(
+            "scores", pd.DataFrame({"metric": list(scores), "value": scores.values(), "outcome": outcome})
+        )
 
     def save(self, path: Path) -> None:
         """Write JSON whose bytes depend on the numbers alone."""
         content = {
             "format_version": FORMAT_VERSION,
-            "identified": self.identified,
+            "method": self.method,
+            "status": self.status,
             "confidence": self.confidence,
             "tables": {name: table.to_dict("list") for name, table in self.tables.items()},
         }
@@ -46,4 +56,4 @@ class Estimate:
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer divcore. Upgrade divcore to read it.")
         tables = {name: pd.DataFrame(columns) for name, columns in content["tables"].items()}
-        return cls(content["identified"], content["confidence"], tables)
+        return cls(content["method"], content["status"], content["confidence"], tables)

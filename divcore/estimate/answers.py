@@ -1,0 +1,190 @@
+"""Asks a fitted method a study's questions, in few large queries, and labels the answers."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.sample import Sample
+from divcore.errors import NotIdentifiedWarning
+from divcore.estimate import scores
+from divcore.estimate.layout import Layout, lay_out
+from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, Estimate
+from divcore.estimate.truth import Truth
+from divcore.methods.base import Method
+from divcore.scenarios.base import Scenario
+from divcore.study.questions import Questions
+
+PARTS = ("curves", "effects", "probabilities", "distributions", "draws")
+# Quantile effects are also traced along these levels, for the figure.
+PROFILE_LEVELS = np.arange(1, 20) / 20
+HISTORY_POINTS = 200
+SCATTER_POINTS = 600
+
+Rows = Iterator[tuple[str, pd.DataFrame]]
+
+
+def estimate_fit(
+    method: Method, sample: Sample, questions: Questions, truth: Scenario | None = None
+) -> Estimate:
+    """Every answer of one fit, with scores when `truth` is the design that made the data."""
+    known = None if truth is None else Truth(truth, sample)
+    # Each seed of a simulation has its own rows, yet all seeds must be asked about the same contrast.
+    basis = sample if known is None else known.reference
+    layout = lay_out(questions, basis.x, basis.y, basis.weights, observed=sample.x)
+    estimate = answer(method, layout, questions, known)
+    if known is not None and method.identified:
+        scores.add_scores(estimate, method, known, layout, questions.levels)
+        if method.distributional and len(sample.x.columns) == 1 and layout.curve.labels["continuous"].all():
+            estimate.add("samples", _scatter(method, known, sample.x))
+    if estimate.status == NOT_IDENTIFIED:
+        # A control function still answers when its first stage sees nothing. It is scored, but not shown.
+        for name in ("curves", "effects"):
+            estimate.tables[name][["value", "std_error"]] = np.nan
+    if method.history:
+        windows = np.array_split(np.arange(len(method.history)), min(HISTORY_POINTS, len(method.history)))
+        loss = np.asarray(method.history, dtype=float)
+        history = {"step": [int(w[-1]) + 1 for w in windows], "loss": [loss[w].mean() for w in windows]}
+        estimate.add("training", pd.DataFrame(history))
+    return estimate
+
+
+def answer(
+    method: Method,
+    layout: Layout,
+    questions: Questions,
+    truth: Truth | None = None,
+    parts: Sequence[str] = PARTS,
+) -> Estimate:
+    """The chosen parts of an estimate, for everyone and for each group."""
+    estimate = Estimate(method.name, _status(method), questions.confidence)
+    askers = {EVERYONE: _Asker(method, layout, questions, truth)}
+    for name, group in questions.groups.items():
+        conditions = group.model_dump()
+        askers[name] = _Asker(method.among(conditions["among"]).at(conditions["at"]), layout, questions, None)
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", NotIdentifiedWarning)  # the status says it
+        for (name, asker), part in product(askers.items(), parts):
+            for table, rows in getattr(asker, part)():
+                estimate.add(table, rows.assign(group=name))
+    return estimate
+
+
+def _status(method: Method) -> str:
+    if not method.uses_instrument:
+        return ASSOCIATION
+    return (
+        IDENTIFIED
+        if method.identified and getattr(method, "first_stage_identified", True)
+        else NOT_IDENTIFIED
+    )
+
+
+class _Asker:
+    """The answers for one population. Each part yields (table name, rows)."""
+
+    def __init__(self, method: Method, layout: Layout, questions: Questions, truth: Truth | None) -> None:
+        self.method, self.layout, self.truth = method, layout, truth
+        self.levels, self.draw_count = np.array(questions.levels), questions.draws
+
+    def curves(self) -> Rows:
+        curve, truth = self.layout.curve, self.truth
+        rows = self._ask("mean", curve.labels, curve.x, truth=truth and truth.mean(curve.x))
+        yield "curves", rows.assign(statistic="mean", level=np.nan)
+        if self.method.distributional:
+            labels, true = (
+                _along(curve.labels, "level", self.levels),
+                truth and truth.quantile(curve.x, self.levels),
+            )
+            yield (
+                "curves",
+                self._ask("quantile", labels, curve.x, self.levels, truth=true).assign(statistic="quantile"),
+            )
+
+    def effects(self) -> Rows:
+        labels, x1, x0, truth = self.layout.end.labels, self.layout.end.x, self.layout.start.x, self.truth
+        rows = self._ask("ate", labels, x1, x0, truth=truth and truth.mean(x1) - truth.mean(x0))
+        yield "effects", rows.assign(estimand="ate", level=np.nan)
+        if self.method.distributional:
+            dense = np.union1d(self.levels, PROFILE_LEVELS)
+            true = truth and truth.qte(x1, x0, dense)
+            rows = self._ask("qte", _along(labels, "level", dense), x1, x0, dense, truth=true)
+            yield "effects", rows[rows["level"].isin(self.levels)].assign(estimand="qte")
+            yield "quantile_effects", rows
+
+    def probabilities(self) -> Rows:
+        arms, asked = self.layout.arms, self.layout.thresholds
+        if asked and self.method.distributional:
+            y = np.unique(np.concatenate(list(asked.values())))
+            true = self.truth and self.truth.cdf(arms.x, y)
+            rows = self._ask("cdf", _along(arms.labels, "threshold", y), arms.x, y, truth=true)
+            wanted = [
+                t in asked.get(name, ()) for name, t in zip(rows["outcome"], rows["threshold"], strict=True)
+            ]
+            yield "probabilities", rows[wanted]
+
+    def distributions(self) -> Rows:
+        arms = self.layout.arms
+        if not (self.method.distributional and self.method.identified):
+            return
+        for position, (name, (y, discrete)) in enumerate(self.layout.outcome_grids.items()):
+            cdf = self.method.cdf(arms.x, y).reshape(len(arms.x), len(y), -1)[..., position]
+            columns = {"cdf": cdf, "density": density(cdf, y, discrete)}
+            if self.truth is not None:
+                true = self.truth.cdf(arms.x, y)[..., position]
+                columns |= {"true_cdf": true, "true_density": density(true, y, discrete)}
+            yield (
+                "distributions",
+                _long(_along(arms.labels, "y", y), [name], **columns).assign(discrete=discrete),
+            )
+
+    def draws(self) -> Rows:
+        if self.draw_count and self.method.distributional and self.method.identified:
+            labels = _along(self.layout.arms.labels, "draw", np.arange(self.draw_count))
+            values = self.method.sample(self.layout.arms.x, draws=self.draw_count)
+            yield "draws", _long(labels, self.method.outcomes, value=values)
+
+    def _ask(self, query: str, labels: pd.DataFrame, *args: Any, truth: np.ndarray | None) -> pd.DataFrame:
+        value = getattr(self.method, query)(*args)
+        error = self.method.standard_error(query, *args) if self.method.has_intervals else None
+        return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth)
+
+
+def density(cdf: np.ndarray, y: np.ndarray, discrete: bool) -> np.ndarray:
+    """For each row of CDF values: the mass at each y, or a density smoothed over a tenth of its quartile range."""
+    from scipy.ndimage import gaussian_filter1d
+
+    if discrete:
+        return np.diff(cdf, axis=1, prepend=0)
+    widths = (cdf < 0.75).sum(axis=1) - (cdf < 0.25).sum(axis=1)
+    slopes = np.gradient(cdf, y, axis=1)
+    return np.array(
+        [gaussian_filter1d(s, max(1.0, width / 10)) for s, width in zip(slopes, widths, strict=True)]
+    )
+
+
+def _scatter(method: Method, truth: Truth, x: pd.DataFrame) -> pd.DataFrame:
+    """One true and one estimated draw at evenly spaced quantiles of the treatment."""
+    order = np.arange(SCATTER_POINTS)
+    points = x.quantile((order + 0.5) / SCATTER_POINTS).reset_index(drop=True)
+    # Points may share their noise, so each takes a different one of its draws.
+    picked = np.random.default_rng(0).permutation(SCATTER_POINTS)
+    value = method.sample(points, draws=SCATTER_POINTS)[order, picked]
+    true = truth.sample(points, SCATTER_POINTS)[order, picked]
+    labels = pd.DataFrame({"treatment": x.columns[0], "x": points.iloc[:, 0]})
+    return _long(labels, method.outcomes, value=value, truth=true)
+
+
+def _along(labels: pd.DataFrame, name: str, values: np.ndarray) -> pd.DataFrame:
+    return labels.merge(pd.DataFrame({name: values}), how="cross")
+
+
+def _long(labels: pd.DataFrame, outcomes: list[str], **arrays: np.ndarray | None) -> pd.DataFrame:
+    """One row for each outcome and label, from arrays whose last axis runs over outcomes."""
+    rows = pd.DataFrame({"outcome": outcomes}).merge(labels, how="cross")
+    for name, array in arrays.items():
+        rows[name] = np.nan if array is None else np.reshape(array, (len(labels), len(outcomes))).T.ravel()
+    return rows

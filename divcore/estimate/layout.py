@@ -1,0 +1,160 @@
+"""Turns questions into the treatment values at which a fit is queried, and the labels of those values."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.data.sample import Sample
+from divcore.errors import InputError
+from divcore.estimate import margins
+from divcore.estimate.record import EVERYONE
+from divcore.methods import populations
+from divcore.study.questions import Contrast, Questions
+
+MAX_ESTIMATE_VALUES = 2_000_000
+
+Setting = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Points:
+    """Values of every treatment, with one row of table labels for each."""
+
+    x: pd.DataFrame
+    labels: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`curve` runs along each treatment; `start` and `end` are the contrasts; `arms` get whole distributions."""
+
+    curve: Points
+    start: Points
+    end: Points
+    arms: Points
+    outcome_grids: dict[str, tuple[np.ndarray, bool]]
+    thresholds: dict[str, list[float]]
+
+
+def lay_out(
+    questions: Questions,
+    x: pd.DataFrame,
+    y: pd.DataFrame,
+    weights: np.ndarray | None = None,
+    observed: pd.DataFrame | None = None,
+) -> Layout:
+    """Defaults come from `x` and `y`. Curves span the treatments in `observed`, which defaults to `x`."""
+    columns = Columns.of(x)
+    typical = {name: margins.typical_value(x[name], weights) for name in x.columns}
+    pairs = [_resolve(contrast, typical, columns) for contrast in questions.contrasts] or [
+        ({name: low}, {name: high})
+        for name in x.columns
+        for low, high in margins.default_contrasts(x[name], weights)
+    ]
+    arms = [side for pair in pairs for side in pair]
+    if not questions.contrasts and len(typical) == 1 and margins.levels_of(x.iloc[:, 0]) is None:
+        arms.insert(1, typical)
+    arms = [side for position, side in enumerate(arms) if side not in arms[:position]]
+
+    def points(moved: list[Setting]) -> Points:
+        return _points(moved, typical, columns)
+
+    curve = points(_curve(x if observed is None else observed, questions.grid))
+    continuous = [name for name in x.columns if margins.levels_of(x[name]) is None]
+    curve.labels["continuous"] = curve.labels["treatment"].isin(continuous)
+    start = points([low for low, _ in pairs])
+    end = points([high for _, high in pairs])
+    contrasts = start.labels.rename(columns={"x": "x0"}).assign(x1=end.labels["x"])
+    grids = {name: margins.outcome_grid(y[name]) for name in y.columns}
+    return Layout(
+        curve,
+        Points(start.x, contrasts),
+        Points(end.x, contrasts),
+        points(arms),
+        grids,
+        _thresholds(questions, y),
+    )
+
+
+def check_questions(questions: Questions, sample: Sample) -> None:
+    """Refuse, before any fit, questions that these data cannot answer."""
+    layout = lay_out(questions, sample.x, sample.y, sample.weights)
+    for name, group in questions.groups.items():
+        if name == EVERYONE:
+            raise InputError(f"questions.groups: {EVERYONE!r} labels the whole sample. Choose another name.")
+        try:
+            conditions = group.model_dump()
+            populations.matching(sample.w, conditions["among"])
+            populations.with_values(sample.w.iloc[:1], conditions["at"])
+        except InputError as error:
+            raise InputError(f"questions.groups.{name}: {error}") from error
+    each = len(layout.curve.x) * (1 + len(questions.levels)) + len(layout.arms.x) * questions.draws
+    if (values := each * sample.y.shape[1] * (1 + len(questions.groups))) > MAX_ESTIMATE_VALUES:
+        raise InputError(
+            f"questions: they ask for {values:,} numbers from each fit, over the limit of "
+            f"{MAX_ESTIMATE_VALUES:,}. Use fewer draws, levels or groups, or a smaller grid."
+        )
+
+
+def _curve(x: pd.DataFrame, grid: int) -> list[Setting]:
+    return [
+        {name: value}
+        for name in x.columns
+        for value in margins.levels_of(x[name]) or np.linspace(x[name].min(), x[name].max(), grid).tolist()
+    ]
+
+
+def _resolve(contrast: Contrast, typical: Setting, columns: Columns) -> tuple[Setting, Setting]:
+    """Both sides of a contrast, over the same treatments and in the data's own coding."""
+    names = list(typical)
+    sides: list[Mapping[str, Any]] = []
+    for side in (contrast.x0, contrast.x1):
+        if not isinstance(side, dict) and len(names) > 1:
+            raise InputError(
+                f"questions.contrasts: there are several treatments, so say which one takes the value "
+                f"{side!r}, as in x1: {{{names[0]}: {side}}}."
+            )
+        sides.append(side if isinstance(side, dict) else {names[0]: side})
+        if unknown := [name for name in sides[-1] if name not in names]:
+            raise InputError(f"questions.contrasts: {unknown[0]!r} is not a treatment. Choose from {names}.")
+    try:
+        coded = [columns.frame({**typical, **side}).to_dict("records")[0] for side in sides]
+    except InputError as error:
+        raise InputError(f"questions.contrasts: {error}") from error
+    if coded[0] == coded[1]:
+        raise InputError(
+            f"questions.contrasts: x0 and x1 are both {contrast.x0!r}. Give two different values."
+        )
+    named = [name for name in names if name in sides[0] or name in sides[1]]
+    return {name: coded[0][name] for name in named}, {name: coded[1][name] for name in named}
+
+
+def _points(moved: list[Setting], typical: Setting, columns: Columns) -> Points:
+    def label(setting: Setting) -> Setting:
+        values = list(setting.values())
+        return {
+            "treatment": ", ".join(setting),
+            "x": values[0] if len(values) == 1 else ", ".join(map(_text, values)),
+            "held": ", ".join(f"{n} = {_text(value)}" for n, value in typical.items() if n not in setting),
+        }
+
+    x = columns.frame(pd.DataFrame([{**typical, **setting} for setting in moved]))
+    return Points(x, pd.DataFrame(map(label, moved)))
+
+
+def _text(value: Any) -> str:
+    return value if isinstance(value, str) else f"{value:.12g}" if abs(value) >= 1e6 else f"{value:.6g}"
+
+
+def _thresholds(questions: Questions, y: pd.DataFrame) -> dict[str, list[float]]:
+    asked = questions.thresholds
+    by_outcome = asked if isinstance(asked, dict) else dict.fromkeys(y.columns, asked)
+    if unknown := [name for name in by_outcome if name not in y.columns]:
+        raise InputError(
+            f"questions.thresholds: {unknown[0]!r} is not an outcome. Choose from {list(y.columns)}."
+        )
+    return {name: sorted(set(values)) for name, values in by_outcome.items() if values}

@@ -1,0 +1,69 @@
+"""Typical values and ranges of single columns, from which default questions are made."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+OUTCOME_GRID = 241
+MAX_DISCRETE_OUTCOMES = 30
+
+
+def quantiles(values: np.ndarray, levels: Any, weights: np.ndarray | None = None) -> np.ndarray:
+    """Interpolated quantiles. Whole-number weights give what repeating the rows would."""
+    if weights is None:
+        return np.quantile(values, levels)
+    order = np.argsort(values[weights > 0], kind="stable")
+    values, weights = values[weights > 0][order], weights[weights > 0][order]
+    unit, reach = min(1.0, weights.min()), np.cumsum(weights)
+    knots = np.column_stack([reach - weights, reach - unit]).ravel()
+    return np.interp(np.asarray(levels) * (reach[-1] - unit), knots, np.repeat(values, 2))
+
+
+def levels_of(column: pd.Series) -> list[Any] | None:
+    """The values of a categorical or two-valued treatment, or None for a continuous one."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return list(column.cat.categories)
+    low, high = float(column.min()), float(column.max())
+    return [low, high] if column.isin([low, high]).all() else None
+
+
+def typical_value(column: pd.Series, weights: np.ndarray | None) -> Any:
+    """The median of a continuous treatment, or else its commonest level."""
+    levels = levels_of(column)
+    if levels is None:
+        return float(quantiles(column.to_numpy(), 0.5, weights))
+    return max(levels, key=lambda level: np.average(column == level, weights=weights))
+
+
+def default_contrasts(column: pd.Series, weights: np.ndarray | None) -> list[tuple[Any, Any]]:
+    """Pairs (from, to): lower to upper quartile where there is an order, else the first level to each other."""
+    levels = levels_of(column)
+    if levels is None:
+        return [_quartiles(column.to_numpy(), weights)]
+    if len(levels) > 2 and column.cat.ordered:
+        low, high = _quartiles(column.cat.codes.to_numpy(dtype=float), weights)
+        return [(levels[int(np.floor(low))], levels[int(np.ceil(high))])]
+    return [(levels[0], level) for level in levels[1:]]
+
+
+def _quartiles(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, float]:
+    low, high = map(float, quantiles(values, [0.25, 0.75], weights))
+    if low < high:
+        return low, high
+    # Most rows share one value, such as a dose of zero: compare it with the typical other value.
+    above, below = values[values > low], values[values < low]
+    return (low, float(np.median(above))) if len(above) >= len(below) else (float(np.median(below)), low)
+
+
+def outcome_grid(column: pd.Series) -> tuple[np.ndarray, bool]:
+    """Where to evaluate an outcome's CDF, and whether those are all the values it takes."""
+    values = column.to_numpy()
+    distinct = np.unique(values)
+    if len(distinct) == 2 or len(distinct) <= min(MAX_DISCRETE_OUTCOMES, len(values) / 4):
+        return distinct, True
+    first, lower, upper, last = np.quantile(values, [0.005, 0.25, 0.75, 0.995])
+    spread = (upper - lower) or (last - first) / 4 or float(np.ptp(values)) / 4
+    # Long tails are cut so that the body keeps its detail; an intervention may spread beyond the data.
+    start, stop = max(first, lower - 4 * spread) - spread, min(last, upper + 4 * spread) + spread
+    return np.linspace(max(start, 0.0) if distinct[0] >= 0 else start, stop, OUTCOME_GRID), False

@@ -1,0 +1,124 @@
+"""One section for each data set whose truth is unknown: the answer, then the evidence for trusting it."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+import pandas as pd
+
+from divcore.estimate.record import ASSOCIATION, IDENTIFIED
+from divcore.report import effect_figures
+from divcore.report.blocks import Block, Figure, Heading, Items, Section, Table, Text
+from divcore.report.truth_sections import left_out
+from divcore.tables import display, text
+from divcore.tables.files import RunTables, select
+
+MAX_ILLUSTRATED = 12
+MAX_TABLES = 12
+
+
+def data_sections(run: RunTables) -> list[Section]:
+    names = [
+        name
+        for name in run.rows("datasets", truth_known=False)["dataset"]
+        if len(run.rows("fits", dataset=name))
+    ]
+    return [
+        Section(
+            name, [*_effects(run, name, place < MAX_ILLUSTRATED), *_diagnostics(run, name), *_data(run, name)]
+        )
+        for place, name in enumerate(names)
+    ]
+
+
+def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
+    effects = run.rows("effects", dataset=name)
+    yield from islice(display.effect_tables(effects), MAX_TABLES)
+    if note := left_out(effects.groupby(display.CONTRAST).ngroups, MAX_TABLES, "effects"):
+        yield Text(f"Contrasts:{note}")
+    if ignoring := list(select(effects, status=ASSOCIATION)["method"].unique()):
+        titles = " and ".join(map(text.method_title, ignoring))
+        yield Text(
+            f"The figures for {titles} make no use of the instrument: they are associations, not effects."
+        )
+    if not (effects["status"] == IDENTIFIED).any() and len(ignoring) < effects["method"].nunique():
+        yield Text("No effect is identified, so no curve or distribution is drawn.")
+        return
+    if illustrated:
+        yield from _figures(run, name, effects)
+    if len(probabilities := run.rows("probabilities", dataset=name)):
+        yield from islice(display.probability_tables(probabilities), MAX_TABLES)
+
+
+def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block]:
+    profile = run.rows("quantile_effects", dataset=name)
+    if len(profile) and profile["estimate"].notna().any():
+        band = " The band is pointwise." if profile["lower"].notna().any() else ""
+        yield Figure(
+            f"{name}_quantile_effects",
+            effect_figures.quantile_effects(profile, effects),
+            "Quantile effects: how far each quantile of the outcome moves. They compare two distributions, "
+            f"and need not be the effect on the person at that rank.{band}",
+        )
+    rows = run.rows("distributions", dataset=name, method=effects["method"].iloc[0])
+    if len(rows):
+        yield Figure(
+            f"{name}_distributions",
+            effect_figures.distributions(rows),
+            f"The outcome's distribution if everyone were given each treatment, from "
+            f"{text.method_title(rows['method'].iloc[0])}. Densities are smoothed and long tails are cut; a "
+            "value that many rows share, such as zero, shows best in the cumulative probability.",
+        )
+    rows = run.rows("pooled_curves", dataset=name, continuous=True)
+    if len(rows):
+        yield Figure(
+            f"{name}_curves",
+            effect_figures.curves(rows, run["support"]),
+            "The outcome under intervention, across the treatment's observed range. Where the background is "
+            "shaded, few rows or little of the instrument's reach support the curve.",
+        )
+    if effects["method"].nunique() > 1:
+        yield Figure(
+            f"{name}_average_effects",
+            effect_figures.average_effects(effects),
+            "Average effects by method, with an interval where the fit has one. When effects vary between "
+            "people, 2SLS describes those whom the instrument moves and DIV describes everyone, so the two "
+            "may differ without either being wrong.",
+        )
+
+
+def _diagnostics(run: RunTables, name: str) -> Iterator[Block]:
+    checks = run.rows("diagnostics", dataset=name)
+    if checks.empty:
+        return
+    # A check made once a seed is shown once: a warning if any seed gave one.
+    checks = checks.sort_values("status", key=lambda status: status != "warning", kind="stable")
+    checks = checks.drop_duplicates(["check", "subject"]).sort_index()
+    terms = [f"{row.check}: {row.subject}" if row.subject else str(row.check) for row in checks.itertuples()]
+    terms = [term[:1].upper() + term[1:] for term in terms]
+    flagged = frozenset(
+        term for term, status in zip(terms, checks["status"], strict=True) if status == "warning"
+    )
+    yield Heading("Can the instrument and the fit be trusted?")
+    yield Items(list(zip(terms, checks["meaning"], strict=True)), flagged)
+
+
+def _data(run: RunTables, name: str) -> Iterator[Block]:
+    reading, columns = run.rows("reading", dataset=name), run.rows("columns", dataset=name)
+    if reading.empty:
+        return
+    counts, source = reading.iloc[0], run.rows("datasets", dataset=name)["source"].iloc[0]
+    yield Heading("The data")
+    yield Text(
+        f"Of {counts.rows_in_file:,} rows in {source}, {counts.rows_used:,} were used, the same for every method. "
+        f"{counts.rows_in_file - counts.rows_selected:,} were outside the study's selection and "
+        f"{counts.rows_selected - counts.rows_used:,} were dropped for missing values."
+    )
+    titles = {
+        "column": "Column",
+        "role": "Role",
+        "read_as": "Read as",
+        "missing": "Rows missing",
+        "note": "Note",
+    }
+    shown = columns[list(titles)].assign(missing=columns["missing"].map("{:,.0f}".format)).fillna("")
+    yield Table(shown.loc[:, (shown != "").any()].rename(columns=titles), "How each column was read.")

@@ -1,0 +1,74 @@
+"""`model.summary()` and `model.plot()`: the tables and figures of the report, for one model in Python."""
+
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from pydantic import ValidationError
+
+from divcore.errors import InputError, NotIdentifiedWarning
+from divcore.estimate.answers import answer
+from divcore.estimate.layout import lay_out
+from divcore.estimate.record import NOT_IDENTIFIED
+from divcore.methods.base import Method
+from divcore.study.questions import Questions
+from divcore.tables.inputs import LabelledEstimate
+from divcore.tables.write import pooled_tables
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+SUMMARY_COLUMNS = [
+    *("outcome", "treatment", "x0", "x1", "held", "group", "estimand", "level"),
+    *("estimate", "std_error", "lower", "upper", "status"),
+]
+PLOTS = ("effects", "curves", "distributions")
+
+
+def summarise(method: Method, **questions: Any) -> pd.DataFrame:
+    """Average and quantile effects with their intervals, one a row."""
+    effects = _tables(method, questions, "effects")["effects"]
+    if (effects["status"] == NOT_IDENTIFIED).any():
+        message = "The instrument shows no effect on the treatment, so no effect is identified."
+        warnings.warn(message, NotIdentifiedWarning, stacklevel=3)
+    return effects[SUMMARY_COLUMNS]
+
+
+def plot(method: Method, kind: str = "effects", **questions: Any) -> "Figure":
+    from divcore.report import effect_figures, style
+
+    if kind not in PLOTS:
+        raise InputError(f"Unknown plot {kind!r}. Choose from {', '.join(PLOTS)}.")
+    if not method.identified:
+        raise InputError(
+            "The effect is not identified, so there is nothing to plot. Find another instrument."
+        )
+    if kind == "distributions" and not method.distributional:
+        raise InputError(
+            f"{type(method).__name__} estimates means and gives no distribution. Use DIV for that."
+        )
+    tables = _tables(method, questions, kind)
+    with style.paper_style():
+        if kind == "curves":
+            figure = effect_figures.curves(tables["pooled_curves"], pd.DataFrame())
+        elif kind == "distributions":
+            figure = effect_figures.distributions(tables["distributions"])
+        elif method.distributional:
+            figure = effect_figures.quantile_effects(tables["quantile_effects"], tables["effects"])
+        else:
+            figure = effect_figures.average_effects(tables["effects"])
+        figure.draw_without_rendering()  # ticks are made on first drawing, and must be made in this style
+    return figure
+
+
+def _tables(method: Method, asked: dict[str, Any], part: str) -> dict[str, pd.DataFrame]:
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in asked.items()}
+    try:
+        questions = Questions(**plain)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place, known = ".".join(map(str, problem["loc"])), ", ".join(Questions.model_fields)
+        raise InputError(f"{place}: {problem['msg']}. The questions are: {known}.") from None
+    layout = lay_out(questions, method.treatment_quantiles, method.outcome_quantiles)
+    estimate = answer(method, layout, questions, parts=[part])
+    return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], [])

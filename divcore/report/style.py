@@ -1,0 +1,149 @@
+"""The look of every figure: sized for a journal page, and readable without colour."""
+
+import io
+import math
+import textwrap
+import zlib
+from contextlib import AbstractContextManager
+from typing import Any
+
+import matplotlib.style
+import seaborn as sns
+from matplotlib.axes import Axes
+from matplotlib.axis import Axis
+from matplotlib.figure import Figure
+from matplotlib.ticker import FuncFormatter, NullFormatter
+
+from divcore.tables import text
+
+WIDTH = 7.0  # inches
+DPI = 200
+INK, GREY, SHADE = "#1a1a1a", "#767676", "#ececec"
+# Okabe and Ito's colours without their yellow, then three of Paul Tol's.
+PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933"]
+DASHES: list[Any] = ["-", (0, (5, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1.2, 1.5)), (0, (3, 1, 1, 1, 1, 1))]
+MARKERS = "osD^vP<X>*hpd"
+TRUTH: dict[str, Any] = {
+    "color": INK,
+    "linestyle": (0, (2.5, 1.5)),
+    "linewidth": 1.2,
+    "zorder": 5,
+    "label": "Truth",
+}
+
+# Colour and dash of each method, so that it looks the same in every figure.
+_METHODS = {
+    "div": (PALETTE[0], 0),
+    "2sls": (PALETTE[1], 1),
+    "control_spline": (PALETTE[2], 2),
+    "control_linear": (PALETTE[3], 4),
+    "ols": (GREY, 3),
+    "div_reference": (PALETTE[5], 1),
+    "hsic_x": (PALETTE[4], 0),
+    "deep_gmm": (PALETTE[6], 4),
+    "deep_iv": (PALETTE[7], 1),
+    "imbens_newey": (PALETTE[8], 2),
+    "ivqr": (PALETTE[7], 2),
+    "dive": (PALETTE[4], 4),
+    "engression": (GREY, 2),
+}
+
+
+class NotebookFigure(Figure):
+    """A figure that shows itself in a notebook, without pyplot's global state."""
+
+    def _repr_png_(self) -> bytes:
+        return render(self, "png")
+
+
+def paper_style() -> AbstractContextManager[None]:
+    """Figures are made and saved inside this context. It ignores the user's matplotlibrc."""
+    settings = {
+        **sns.axes_style("ticks"),
+        **sns.plotting_context("paper", font_scale=0.92),
+        "image.cmap": "viridis",
+        "font.family": "DejaVu Sans",  # ships with matplotlib, so figures are the same everywhere
+        "text.parse_math": False,  # a column named $x_1$ stays text
+        "pdf.fonttype": 42,  # journals refuse Type 3 fonts
+        "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.linewidth": 0.7,
+        "axes.titlelocation": "left",
+        "axes.formatter.limits": (-5, 7),
+        "legend.frameon": False,
+        "legend.handlelength": 2.6,
+        **{f"{axis}tick.major.{key}": size for axis in "xy" for key, size in (("size", 3), ("width", 0.7))},
+        **{f"{axis}tick.minor.{key}": size for axis in "xy" for key, size in (("size", 1.5), ("width", 0.5))},
+    }
+    return matplotlib.style.context(settings, after_reset=True)
+
+
+def panels(
+    count: int, columns: int | None = None, height: float | None = None, **shared: Any
+) -> tuple[Figure, list[Axes]]:
+    """A page-wide figure with `count` axes. `height` is that of one row, in inches."""
+    columns = columns or (count if count < 4 else 2 if count == 4 else 3)
+    rows = math.ceil(count / columns)
+    height = height or {1: 3.1, 2: 2.6}.get(columns, 2.1)
+    figure = NotebookFigure(figsize=(WIDTH, rows * height + 0.3), layout="constrained")
+    axes = list(figure.subplots(rows, columns, squeeze=False, **shared).flat)
+    for unused in axes[count:]:
+        unused.remove()
+    return figure, axes[:count]
+
+
+def method_style(method: str, marker: bool = False) -> dict[str, Any]:
+    """Keywords for `Axes.plot`: a line, or with `marker` unjoined points."""
+    spare = zlib.crc32(method.encode())
+    color, dash = _METHODS.get(method, (PALETTE[1 + spare % 8], 1 + spare // 8 % 4))
+    lead = method == "div"
+    style = {"color": color, "label": text.method_title(method), "zorder": 4 if lead else 3}
+    if marker:
+        place = list(_METHODS).index(method) if method in _METHODS else 1 + spare % 12
+        return style | {"marker": MARKERS[place], "markersize": 5.5 if lead else 4.5, "linestyle": "none"}
+    return style | {"linestyle": DASHES[dash], "linewidth": 1.9 if lead else 1.2}
+
+
+def label(axes: Axes, x: str = "", y: str = "", title: str = "") -> None:
+    """Label a panel, wrapping the user's names to its size."""
+    grid = axes.get_gridspec()
+    letters = 96 // (grid.ncols if grid else 1) - 3
+    axes.set_xlabel(wrapped(x, letters))
+    axes.set_ylabel(wrapped(y, 30 if letters < 40 else 38))
+    axes.set_title(wrapped(title, letters))
+
+
+def wrapped(words: str, letters: int) -> str:
+    return textwrap.fill(text.printable(words), letters, max_lines=3, placeholder="...")
+
+
+def shared_legend(figure: Figure) -> None:
+    """One legend under the panels, with each label once."""
+    entries: dict[str, Any] = {}
+    for axes in figure.axes:
+        handles, labels = axes.get_legend_handles_labels()
+        entries |= {name: handle for name, handle in zip(labels, handles, strict=True) if name not in entries}
+    if entries:
+        fitting = max(1, 104 // (9 + max(map(len, entries))))
+        if sum(8 + len(name) for name in entries) < 110:
+            fitting = len(entries)
+        columns = math.ceil(len(entries) / math.ceil(len(entries) / fitting))
+        figure.legend(list(entries.values()), list(entries), loc="outside lower center", ncols=columns)
+
+
+def log_ticks(axis: Axis) -> None:
+    """Plain numbers on a logarithmic axis; matplotlib's own labels are maths, which is turned off."""
+    axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
+    low, high = axis.get_view_interval()
+    few_decades = high / low < 30
+    minor = FuncFormatter(lambda value, _: f"{value:g}" if f"{value:e}"[0] in "25" else "")
+    axis.set_minor_formatter(minor if few_decades else NullFormatter())
+
+
+def render(figure: Figure, kind: str) -> bytes:
+    """A "png" or "pdf" file whose bytes depend on the picture alone."""
+    blank = {"png": {"Software": None}, "pdf": {"Creator": None, "Producer": None, "CreationDate": None}}
+    stream = io.BytesIO()
+    figure.savefig(stream, format=kind, dpi=DPI, metadata=blank[kind])
+    return stream.getvalue()

@@ -1,0 +1,118 @@
+"""Tables as a reader sees them, with every cell a string. The report and the LaTeX files share them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED
+from divcore.tables import text
+
+CONTRAST = ["dataset", "outcome", "group", "treatment", "x0", "x1", "held"]
+
+
+@dataclass(frozen=True)
+class Table:
+    """A line break in a cell sets a second line, such as an interval, under the first."""
+
+    frame: pd.DataFrame
+    caption: str = ""
+
+
+def estimate_parts(row: Any) -> tuple[str, str, str]:
+    """A pooled estimate and its interval's ends, to the same decimals; the ends are empty if it has none."""
+    scale = np.fmax(abs(row.estimate), (row.upper - row.lower) / 2)
+    if row.upper > row.lower:
+        scale = min(scale, 10 * (row.upper - row.lower))
+    return text.number(row.estimate, scale), text.number(row.lower, scale), text.number(row.upper, scale)
+
+
+def question(row: Any) -> str:
+    """Such as "p401k from 0 to 1, in the group married"."""
+    return text.contrast(row.treatment, row.x0, row.x1, row.held) + in_group(row.group)
+
+
+def in_group(group: str) -> str:
+    return "" if group == EVERYONE else f", in the group {group}"
+
+
+def effect_tables(effects: pd.DataFrame) -> Iterator[Table]:
+    """For each contrast: the average and quantile effects, one column a method."""
+    for _, rows in effects.groupby(CONTRAST, sort=False):
+        first = rows.iloc[0]
+        labels = ["Mean" if np.isnan(level) else f"{text.percent(level)} quantile" for level in rows["level"]]
+        caption = f"Effect on {first.outcome} of moving {question(first)} ({first.dataset})."
+        yield Table(_by_method(rows, labels, "Effect on"), caption + _interval_note(rows))
+
+
+def probability_tables(probabilities: pd.DataFrame) -> Iterator[Table]:
+    for (dataset, outcome, group), rows in probabilities.groupby(["dataset", "outcome", "group"], sort=False):
+        labels = [
+            f"{outcome} at most {row.threshold:.12g}, if {row.treatment} = {text.setting(row.x)}"
+            + (f" (with {row.held})" if row.held else "")
+            for row in rows.itertuples()
+        ]
+        caption = f"Probabilities under each treatment{in_group(group)} ({dataset})."
+        yield Table(_by_method(rows, labels, "Probability of"), caption + _interval_note(rows))
+
+
+def score_tables(summary: pd.DataFrame, fits: pd.DataFrame) -> Iterator[Table]:
+    """For each metric: one row a data set, one column a method."""
+    refused = fits.loc[fits["status"] == NOT_IDENTIFIED, ["dataset", "method"]].drop_duplicates()
+    several = summary.groupby("dataset")["outcome"].nunique() > 1
+    for metric, rows in summary[summary["metric"].isin(text.METRIC_TITLES)].groupby("metric", sort=False):
+        cells: dict[str, dict[str, str]] = {}
+        methods = [method for method in fits["method"].unique() if method in set(rows["method"])]
+        for (dataset, outcome), part in rows.groupby(["dataset", "outcome"], sort=False):
+            blank = dict.fromkeys(refused.loc[refused["dataset"] == dataset, "method"], NOT_IDENTIFIED)
+            label = f"{dataset}: {outcome}" if several[dataset] else str(dataset)
+            cells[label] = blank | {row.method: _score_cell(row) for row in part.itertuples()}
+        frame = pd.DataFrame.from_dict(cells, orient="index").reindex(index=list(cells), columns=methods)
+        caption = f"{text.METRIC_TITLES[str(metric)]}: mean over seeds, standard deviation in parentheses."
+        yield Table(_titled(frame, "Data"), caption)
+
+
+def league(table: pd.DataFrame) -> Table:
+    frame = pd.DataFrame(
+        {
+            "Method": table["method"].map(text.method_title),
+            "Error, times the best": table["relative_error"].map(text.number),
+            "Best on": table["best_on"].astype(str) + " of " + table["compared_on"].astype(str),
+            "CPU seconds a fit": table["fit_seconds"].map(text.number),
+        }
+    )
+    return Table(
+        frame,
+        "Squared error of the mean curve as a multiple of the lowest on the same data (geometric mean over "
+        "the data sets that a method answered), and the median time of a fit.",
+    )
+
+
+def _by_method(rows: pd.DataFrame, labels: list[str], heading: str) -> pd.DataFrame:
+    cells: dict[str, dict[str, str]] = {}
+    truths = {label: text.number(true) for label, true in zip(labels, rows["truth"], strict=True)}
+    if any(truths.values()):
+        cells["Truth"] = truths
+    for label, row in zip(labels, rows.itertuples(), strict=True):
+        value, lower, upper = estimate_parts(row)
+        cell = NOT_IDENTIFIED if row.status == NOT_IDENTIFIED else value
+        cells.setdefault(str(row.method), {})[label] = cell + (f"\n[{lower}, {upper}]" if lower else "")
+    return _titled(pd.DataFrame(cells).reindex(list(dict.fromkeys(labels))), heading)
+
+
+def _titled(frame: pd.DataFrame, heading: str) -> pd.DataFrame:
+    titled = frame.fillna("").rename(columns=text.method_title)
+    return titled.reset_index(names=heading, allow_duplicates=True)
+
+
+def _interval_note(rows: pd.DataFrame) -> str:
+    has_any = rows["lower"].notna().any()
+    return f" {text.percent(rows['confidence'].iloc[0])} intervals in brackets." if has_any else ""
+
+
+def _score_cell(row: Any) -> str:
+    spread = f"\n({text.number(row.sd, row.mean)})" if row.seeds > 1 else ""
+    partial = f"\n{row.seeds} of {row.seeds_fitted} seeds identified" if row.seeds < row.seeds_fitted else ""
+    return text.number(row.mean) + spread + partial

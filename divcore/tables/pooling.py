@@ -1,0 +1,98 @@
+"""Pooling over seeds.
+
+The estimate is the mean over seeds. Its variance is the mean sampling variance within a seed plus the
+variance between seeds. Without a sampling variance there is no interval: the spread over seeds is not one.
+"""
+
+from statistics import NormalDist
+
+import numpy as np
+import pandas as pd
+
+from divcore.estimate.record import NOT_IDENTIFIED
+
+POINT = ["dataset", "method", "outcome", "group", "treatment", "held"]
+EFFECT = [*POINT, "x0", "x1", "level"]
+CURVE = [*POINT, "continuous", "statistic", "level"]
+
+
+def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """One row for each combination of `keys`. A single unidentified seed leaves the pool unidentified."""
+    rows = rows.assign(variance=rows["std_error"] ** 2, refused=rows["status"] == NOT_IDENTIFIED)
+    pooled = _groups(rows, keys).agg(
+        estimate=("value", "mean"),
+        within=("variance", "mean"),
+        seed_sd=("value", "std"),
+        seeds=("value", "size"),
+        truth=("truth", "mean"),
+        confidence=("confidence", "first"),
+        status=("status", "first"),
+        refused=("refused", "any"),
+    )
+    pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)
+    pooled.loc[pooled["refused"], ["estimate", "std_error", "seed_sd"]] = np.nan
+    pooled.loc[pooled["refused"], "status"] = NOT_IDENTIFIED
+    critical = {level: NormalDist().inv_cdf(0.5 + level / 2) for level in pooled["confidence"].unique()}
+    margin = pooled["std_error"] * pooled["confidence"].map(critical)
+    pooled = pooled.assign(lower=pooled["estimate"] - margin, upper=pooled["estimate"] + margin)
+    measures = [
+        "estimate",
+        "lower",
+        "upper",
+        "std_error",
+        "seed_sd",
+        "seeds",
+        "confidence",
+        "truth",
+        "status",
+    ]
+    return pooled[[*keys, *measures]]
+
+
+def pool_probabilities(rows: pd.DataFrame) -> pd.DataFrame:
+    pooled = pool(rows, [*POINT, "x", "threshold"])
+    return pooled.assign(lower=pooled["lower"].clip(0, 1), upper=pooled["upper"].clip(0, 1))
+
+
+def pool_curves(rows: pd.DataFrame) -> pd.DataFrame:
+    """Seeds that drew their own rows have their own grids, and are pooled where all of those overlap."""
+    parts = [_on_one_grid(part) for _, part in _groups(rows, ["dataset", "method", "treatment"])]
+    return pool(pd.concat(parts), [*CURVE, "x"])
+
+
+def pool_distributions(rows: pd.DataFrame) -> pd.DataFrame:
+    measures = [name for name in ("cdf", "density", "true_cdf", "true_density") if name in rows]
+    return _groups(rows, [*POINT, "x", "discrete", "y"])[measures].mean()
+
+
+def summarise_scores(scores: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
+    """Each metric's mean and spread over the seeds that have a score, beside how many seeds were fitted."""
+    spread = _groups(scores, ["dataset", "method", "outcome", "metric"]).agg(
+        mean=("value", "mean"),
+        sd=("value", "std"),
+        min=("value", "min"),
+        max=("value", "max"),
+        seeds=("value", "count"),
+    )
+    return spread.merge(_groups(fits, ["dataset", "method"]).agg(seeds_fitted=("seed", "size")))
+
+
+def _groups(rows: pd.DataFrame, keys: list[str]) -> "pd.api.typing.DataFrameGroupBy":
+    return rows.groupby(keys, sort=False, dropna=False, as_index=False)
+
+
+def _on_one_grid(rows: pd.DataFrame) -> pd.DataFrame:
+    if not rows["continuous"].all():
+        return rows
+    x = rows["x"].to_numpy(dtype=float)
+    ends = pd.Series(x).groupby(rows["seed"].to_numpy()).agg(["min", "max", "nunique"])
+    if len(ends.drop_duplicates()) == 1:
+        return rows
+    grid = np.linspace(ends["min"].max(), ends["max"].min(), ends["nunique"].max())
+    measures = {name: rows[name].to_numpy(dtype=float, copy=True) for name in ("value", "std_error", "truth")}
+    moved = x.copy()
+    for positions in _groups(rows, [*CURVE, "seed"]).indices.values():
+        for values in measures.values():
+            values[positions] = np.interp(grid, x[positions], values[positions])
+        moved[positions] = grid
+    return rows.assign(x=moved, **measures)

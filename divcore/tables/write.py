@@ -1,0 +1,129 @@
+"""Stacks and pools the estimates of a study, and writes every table of its run folder."""
+
+from collections import defaultdict
+from dataclasses import astuple
+from pathlib import Path
+
+import pandas as pd
+
+from divcore.estimate.record import ASSOCIATION
+from divcore.tables import display, league, pooling
+from divcore.tables.files import write_table
+from divcore.tables.findings import findings_table
+from divcore.tables.inputs import DatasetNotes, LabelledEstimate, Skipped
+from divcore.tables.latex import write_latex
+
+__all__ = ["pooled_tables", "write_table", "write_tables"]
+
+# These files always exist, and start with these columns.
+FIXED_COLUMNS = {
+    "curves": ["dataset", "method", "seed", "outcome", "x", "statistic", "level", "value"],
+    "effects": [
+        "dataset",
+        "method",
+        "outcome",
+        "estimand",
+        "level",
+        "x0",
+        "x1",
+        "estimate",
+        "lower",
+        "upper",
+    ],
+    "scores": ["dataset", "method", "seed", "metric", "value"],
+}
+FIRST_METHODS = {"div": 0, "div_reference": 1, "2sls": 2}
+
+
+def write_tables(
+    run: Path, estimates: list[LabelledEstimate], datasets: list[DatasetNotes], skipped: list[Skipped]
+) -> dict[str, pd.DataFrame]:
+    """Write `tables/*.csv` and `tables/*.tex`, and return the CSV tables by name."""
+    position = {notes.dataset: index for index, notes in enumerate(datasets)}
+    estimates = sorted(estimates, key=lambda fit: (position[fit.dataset], *_method_order(fit), fit.seed))
+    tables = pooled_tables(estimates, datasets)
+    tables["fits"] = pd.DataFrame(
+        [
+            (e.dataset, e.method, e.seed, e.estimate.method, e.estimate.status, e.fit_key, e.data_key)
+            for e in estimates
+        ],
+        columns=["dataset", "method", "seed", "estimator", "status", "fit_key", "data_key"],
+    )
+    tables["timings"] = tables["fits"][["dataset", "method", "seed", "fit_key"]].assign(
+        fit_seconds=[fit.fit_seconds for fit in estimates]
+    )
+    tables["skipped"] = pd.DataFrame(sorted(map(astuple, skipped)), columns=["dataset", "method", "reason"])
+    known = {fit.dataset for fit in estimates if fit.estimate.tables["effects"]["truth"].notna().any()}
+    tables["datasets"] = pd.DataFrame(
+        [(d.dataset, d.family, d.setting, d.source, d.simulated, d.dataset in known) for d in datasets],
+        columns=["dataset", "family", "setting", "source", "simulated", "truth_known"],
+    )
+    errors = pd.DataFrame()
+    if len(tables["scores"]):
+        tables["score_summary"] = pooling.summarise_scores(tables["scores"], tables["fits"])
+        errors = league.comparable_errors(tables["score_summary"], tables["fits"])
+    if len(errors):
+        tables["league"] = league.league_table(errors, tables["timings"])
+    tables["findings"] = findings_table(tables, errors)
+    for name, table in tables.items():
+        write_table(run, name, table)
+    _write_latex(run, tables)
+    return tables
+
+
+def pooled_tables(estimates: list[LabelledEstimate], datasets: list[DatasetNotes]) -> dict[str, pd.DataFrame]:
+    """The estimates' tables stacked under their labels, and pooled over seeds."""
+    tables = _stacked(estimates, datasets)
+    if "effects" in tables:
+        by_seed, keys = tables["effects"], [*pooling.EFFECT, "estimand"]
+        fit_keys = by_seed.groupby(keys, sort=False, dropna=False)["fit_key"].agg(" ".join).to_numpy()
+        tables["effects"] = pooling.pool(by_seed, keys).assign(fit_keys=fit_keys)
+        tables["effects_by_seed"] = by_seed
+    if "curves" in tables:
+        tables["pooled_curves"] = pooling.pool_curves(tables["curves"])
+    if "quantile_effects" in tables:
+        tables["quantile_effects"] = pooling.pool(tables["quantile_effects"], pooling.EFFECT)
+    if "probabilities" in tables:
+        tables["probabilities"] = pooling.pool_probabilities(tables["probabilities"])
+    if "distributions" in tables:
+        tables["distributions"] = pooling.pool_distributions(tables["distributions"])
+    if "samples" in tables:
+        first_seed = tables["samples"].groupby(["dataset", "method"])["seed"].transform("min")
+        tables["samples"] = tables["samples"][tables["samples"]["seed"] == first_seed]
+    for name, fixed in FIXED_COLUMNS.items():
+        table = tables.get(name, pd.DataFrame(columns=fixed))
+        tables[name] = table[[*fixed, *table.columns.drop(fixed)]]
+    return tables
+
+
+def _method_order(fit: LabelledEstimate) -> tuple[int, bool, bool, str]:
+    """DIV leads and methods that ignore the instrument come last, whatever the order in the study."""
+    name = fit.estimate.method
+    return FIRST_METHODS.get(name, 3), fit.estimate.status == ASSOCIATION, fit.method != name, fit.method
+
+
+def _stacked(estimates: list[LabelledEstimate], datasets: list[DatasetNotes]) -> dict[str, pd.DataFrame]:
+    parts = defaultdict(list)
+    for notes in datasets:
+        for name, table in notes.tables.items():
+            parts[name].append(pd.DataFrame({"dataset": notes.dataset, **table}))
+    for fit in estimates:
+        labels = {"dataset": fit.dataset, "method": fit.method, "seed": fit.seed}
+        for name, table in fit.estimate.tables.items():
+            rows = pd.DataFrame({**labels, **table, "fit_key": fit.fit_key})
+            if "std_error" in rows and "status" not in rows:
+                rows = rows.assign(status=fit.estimate.status, confidence=fit.estimate.confidence)
+            parts[name].append(rows)
+    tables = {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
+    return {name: t.astype({"seed": "Int64"}) if "seed" in t else t for name, t in tables.items()}
+
+
+def _write_latex(run: Path, tables: dict[str, pd.DataFrame]) -> None:
+    if len(tables["effects"]):
+        write_latex(run, "effects", display.effect_tables(tables["effects"]))
+    if "probabilities" in tables:
+        write_latex(run, "probabilities", display.probability_tables(tables["probabilities"]))
+    if "score_summary" in tables:
+        write_latex(run, "score_summary", display.score_tables(tables["score_summary"], tables["fits"]))
+    if "league" in tables:
+        write_latex(run, "league", [display.league(tables["league"])])
