@@ -31,7 +31,7 @@ class DeepGMM(MeanNetwork):
 
     @dataclass(frozen=True)
     class Settings:
-        steps: int = 2500
+        steps: int = 2000
         batch: int = 512
         lr: float = 0.005
 

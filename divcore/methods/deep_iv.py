@@ -32,7 +32,7 @@ class DeepIV(MeanNetwork):
     class Settings:
         widths: tuple[int, ...] = (64, 32)
         components: int = 10
-        steps: int = 800
+        steps: int = 600
         batch: int = 256
         lr: float = 0.005
 

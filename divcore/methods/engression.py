@@ -21,7 +21,7 @@ class Engression(Baseline):
     seeded = True
     uses_instrument = False
     uses_torch = True
-    query_draws = 4000
+    query_draws = 2000
 
     @dataclass(frozen=True)
     class Settings:

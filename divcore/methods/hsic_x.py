@@ -31,7 +31,7 @@ class HSICX(MeanNetwork):
     class Settings:
         linear: bool = False
         width: int = 64
-        steps: int = 1000
+        steps: int = 800
         batch: int = 256
         lr: float = 0.02
         attempts: int = 4

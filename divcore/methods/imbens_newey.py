@@ -21,7 +21,7 @@ class ImbensNewey(Baseline):
 
     It assumes that X is monotone in one error, in the same direction for every Z. V is the rank of the
     residual in a location-scale model. Y has quantile regressions on W, a spline in X, the normal score of
-    V and, where the data ask for it, their product. Leave-one-out error chooses the splines' sizes.
+    V and, where the data ask for it, their product. The BIC chooses the splines' sizes.
     """
 
     name = "imbens_newey"
@@ -57,7 +57,7 @@ class ImbensNewey(Baseline):
 
         products = [False] if self.settings.additive else [False, True]
         candidates = [(degrees, product) for degrees in self.settings.degrees for product in products]
-        degrees, product = min(candidates, key=lambda choice: _held_out_error(regressors(*choice), design.y))
+        degrees, product = min(candidates, key=lambda choice: _information(regressors(*choice), design.y))
         chosen = regressors(degrees, product)
         levels = (np.arange(self.settings.levels) + 0.5) / self.settings.levels
         return {
@@ -75,7 +75,7 @@ class ImbensNewey(Baseline):
                 spline_basis(design.z, spline_knots(design.z, degrees)) for degrees in self.settings.degrees
             )
             candidates = [*simpler, *(with_intercept(spline, design.w) for spline in splines)]
-            best = min(candidates, key=lambda regressors: _held_out_error(regressors, target))
+            best = min(candidates, key=lambda regressors: _information(regressors, target))
             return best @ least_squares(best, target)
 
         residuals = design.x - fitted(design.x)
@@ -104,9 +104,10 @@ class ImbensNewey(Baseline):
         return self.scales["y"].undo(values[..., None])
 
 
-def _held_out_error(regressors: np.ndarray, target: np.ndarray) -> float:
-    """Leave-one-out absolute error of least squares, from the leverages."""
-    basis, sizes, _ = np.linalg.svd(regressors, full_matrices=False)
-    basis = basis[:, sizes > 1e-9 * sizes[0]]
-    leverage = np.minimum((basis**2).sum(axis=1, keepdims=True), 1 - 1e-6)
-    return float(np.abs((target - basis @ (basis.T @ target)) / (1 - leverage)).mean())
+def _information(regressors: np.ndarray, target: np.ndarray) -> float:
+    """The BIC of least squares. Cross-validation picks larger splines, which swing wildly in the tails."""
+    rows, columns = regressors.shape
+    if columns > rows / 2:
+        return np.inf
+    error = np.mean((target - regressors @ least_squares(regressors, target)) ** 2)
+    return rows * np.log(error + 1e-12) + columns * np.log(rows)

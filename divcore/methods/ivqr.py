@@ -49,7 +49,7 @@ class IVQR(Baseline):
         bounds: tuple[float, float] | None = (
             None  # of the effect, in the data's units; by default around 2SLS
         )
-        points: int = 21
+        points: int = 13
         refinements: int = 6  # each halves the step around the best point
 
         def __post_init__(self) -> None:

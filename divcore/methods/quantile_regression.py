@@ -8,7 +8,7 @@ import numpy as np
 
 CACHE_VALUES = 32_000
 MAX_ITERATIONS = 60
-TOLERANCE = 1e-7
+TOLERANCE = 1e-6
 
 
 def quantile_regressions(regressors: np.ndarray, targets: np.ndarray, levels: np.ndarray) -> np.ndarray:

@@ -20,6 +20,22 @@ _MEAN_ERRORS = {
 MEAN_ERRORS = {
     design: dict(zip(_MEAN_METHODS, errors, strict=True)) for design, errors in _MEAN_ERRORS.items()
 }
+# Scenario to method to mean absolute error of the quantile effect, over 11 levels and ten data sets.
+QUANTILE_EFFECT_ERRORS = {
+    1: {"div": 1.93, "dive": 3.15, "ivqr": 3.29},
+    2: {"div": 0.59, "dive": 1.05, "ivqr": 1.75},
+}
+# Rows to method to the Euclidean error of the two coefficients, on one data set each.
+COEFFICIENT_ERRORS = {1000: {"div": 0.172, "hsic_x": 0.22}, 10000: {"div": 0.032, "hsic_x": 0.15}}
+# The data are those of Acemoglu, Johnson and Robinson (2001). The standard error is homoskedastic.
+COLONIAL_SLOPES = {"2sls": 0.9443, "ols": 0.5221}
+COLONIAL_STANDARD_ERROR = 0.1565
+# Least, median and greatest mean squared prediction error over the 50 test environments.
+SINGLE_CELL_ERRORS = {
+    "div": (0.094, 0.245, 0.711),
+    "deep_gmm": (0.114, 0.260, 0.994),
+    "hsic_x": (0.102, 0.280, 1.165),
+}
 
 
 def public_file(design: str, part: str) -> str:
