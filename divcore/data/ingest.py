@@ -1,0 +1,135 @@
+"""From a file and its column roles to a checked Sample, with a record of how it was read."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from divcore.data.files.table import Table, read_table
+from divcore.data.sample import ROLES, Sample, make_sample
+from divcore.data.selection import selected
+from divcore.data.values import is_categorical, kind_of, level_text
+from divcore.errors import InputError
+
+_SHOWN_LEVELS = 6
+
+
+@dataclass(frozen=True)
+class Ingested:
+    """`tables` holds "reading" (row counts and format) and "columns" (how each was read), and no rows."""
+
+    sample: Sample
+    tables: dict[str, pd.DataFrame]
+
+
+def ingest(
+    path: str | Path,
+    *,
+    outcome: Sequence[str],
+    treatment: Sequence[str],
+    instrument: Sequence[str],
+    covariates: Sequence[str] = (),
+    weights: str | None = None,
+    clusters: str | None = None,
+    categorical: Sequence[str] = (),
+    rows: Mapping[str, Any] | None = None,
+    sheet: str | None = None,
+) -> Ingested:
+    """Read the named columns, select `rows`, drop incomplete ones and check the rest.
+
+    Columns keep the names given here, whatever their letter case in the file. Every problem is an
+    InputError that starts with the file's path.
+    """
+    rows = rows or {}
+    roles = dict(zip(ROLES, (outcome, treatment, instrument, covariates), strict=True))
+    extras = {role: name for role, name in (("weights", weights), ("clusters", clusters)) if name is not None}
+    used = [name for names in roles.values() for name in names]
+    wanted = list(dict.fromkeys([*used, *extras.values(), *categorical, *rows]))
+    labels = {*categorical, *({clusters} - {*used, *rows} if clusters else ())}
+    try:
+        table = read_table(Path(path), wanted, labels, sheet)
+        frame = _declared(table.frame, categorical)
+        if rows:
+            frame = frame[selected(_with_numbers(frame, rows), rows)]
+        with warnings.catch_warnings():
+            # What make_sample warns of goes into the record.
+            warnings.simplefilter("ignore", UserWarning)
+            sample = make_sample(
+                **{role: frame[list(names)] for role, names in roles.items()},
+                **{role: frame[name] for role, name in extras.items()},
+            )
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from error
+    reading = {"rows_in_file": len(table.frame), "rows_selected": len(frame), "rows_used": len(sample)}
+    return Ingested(
+        sample,
+        {
+            "reading": pd.DataFrame([reading | {"format": table.format}]),
+            "columns": pd.DataFrame(_column_records(sample, table, roles, extras)),
+        },
+    )
+
+
+def _as_numbers(column: pd.Series) -> pd.Series:
+    """The column as numbers if every cell is one, else as it is."""
+    numbers = pd.to_numeric(column.astype(object), errors="coerce")
+    return numbers if numbers.count() == column.count() else column
+
+
+def _declared(frame: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
+    """Codes sort as numbers, so that 2 comes before 10 in every file format."""
+    frame = frame.copy(deep=False)
+    for name in categorical:
+        if not is_categorical(frame[name]):
+            column = frame[name] if is_numeric_dtype(frame[name]) else frame[name].astype("string")
+            codes = _as_numbers(column)
+            frame[name] = (codes if codes.nunique() == column.nunique() else column).astype("category")
+    return frame
+
+
+def _with_numbers(frame: pd.DataFrame, names: Mapping[str, Any]) -> pd.DataFrame:
+    """The columns that select rows, with categorical codes as the numbers that they are."""
+    columns = {name: frame[name] for name in names}
+    return pd.DataFrame({name: _as_numbers(c) if is_categorical(c) else c for name, c in columns.items()})
+
+
+def _column_records(
+    sample: Sample, table: Table, roles: Mapping[str, Sequence[str]], extras: dict[str, str]
+) -> list[dict[str, Any]]:
+    read_as = {
+        (name, ROLES[role]): "left out" if name in sample.dropped else _read_as(sample, role, name)
+        for role, names in roles.items()
+        for name in names
+    }
+    if sample.weights is not None:
+        read_as[extras["weights"], "weights"] = "sampling weights; zero counts as missing"
+    if sample.clusters is not None:
+        read_as[extras["clusters"], "clusters"] = f"{sample.clusters.max() + 1:,} clusters"
+    return [
+        {
+            "column": name,
+            "role": role,
+            "read_as": text,
+            "missing": sample.missing.get(name, 0),
+            "note": "; ".join(filter(None, (sample.dropped.get(name), table.notes[name]))),
+        }
+        for (name, role), text in read_as.items()
+    ]
+
+
+def _read_as(sample: Sample, role: str, name: str) -> str:
+    column = getattr(sample, role)[name]
+    kind = kind_of(column)
+    if name in sample.outcome_levels:
+        return "binary: {!r} as 0, {!r} as 1".format(*sample.outcome_levels[name])
+    if is_categorical(column):
+        levels = list(column.cat.categories)
+        shown = f": {', '.join(map(repr, levels))}" if len(levels) <= _SHOWN_LEVELS else ""
+        return f"binary{shown}" if kind == "binary" else f"{kind}, {len(levels)} levels{shown}"
+    if kind == "binary":
+        return f"binary: {level_text(column.min())}, {level_text(column.max())}"
+    return "whole number" if kind == "count" else "number"
