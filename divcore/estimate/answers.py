@@ -91,27 +91,18 @@ class _Asker:
         self.levels, self.draw_count = np.array(questions.levels), questions.draws
 
     def curves(self) -> Rows:
-        curve, truth = self.layout.curve, self.truth
-        rows = self._ask("mean", curve.labels, curve.x, truth=truth and truth.mean(curve.x))
-        yield "curves", rows.assign(statistic="mean", level=np.nan)
+        curve = self.layout.curve
+        yield "curves", self._ask("mean", curve.labels, curve.x).assign(statistic="mean", level=np.nan)
         if self.method.distributional:
-            labels, true = (
-                _along(curve.labels, "level", self.levels),
-                truth and truth.quantile(curve.x, self.levels),
-            )
-            yield (
-                "curves",
-                self._ask("quantile", labels, curve.x, self.levels, truth=true).assign(statistic="quantile"),
-            )
+            rows = self._ask("quantile", _along(curve.labels, "level", self.levels), curve.x, self.levels)
+            yield "curves", rows.assign(statistic="quantile")
 
     def effects(self) -> Rows:
-        labels, x1, x0, truth = self.layout.end.labels, self.layout.end.x, self.layout.start.x, self.truth
-        rows = self._ask("ate", labels, x1, x0, truth=truth and truth.mean(x1) - truth.mean(x0))
-        yield "effects", rows.assign(estimand="ate", level=np.nan)
+        labels, x1, x0 = self.layout.end.labels, self.layout.end.x, self.layout.start.x
+        yield "effects", self._ask("ate", labels, x1, x0).assign(estimand="ate", level=np.nan)
         if self.method.distributional:
             dense = np.union1d(self.levels, PROFILE_LEVELS)
-            true = truth and truth.qte(x1, x0, dense)
-            rows = self._ask("qte", _along(labels, "level", dense), x1, x0, dense, truth=true)
+            rows = self._ask("qte", _along(labels, "level", dense), x1, x0, dense)
             yield "effects", rows[rows["level"].isin(self.levels)].assign(estimand="qte")
             yield "quantile_effects", rows
 
@@ -119,12 +110,9 @@ class _Asker:
         arms, asked = self.layout.arms, self.layout.thresholds
         if asked and self.method.distributional:
             y = np.unique(np.concatenate(list(asked.values())))
-            true = self.truth and self.truth.cdf(arms.x, y)
-            rows = self._ask("cdf", _along(arms.labels, "threshold", y), arms.x, y, truth=true)
-            wanted = [
-                t in asked.get(name, ()) for name, t in zip(rows["outcome"], rows["threshold"], strict=True)
-            ]
-            yield "probabilities", rows[wanted]
+            rows = self._ask("cdf", _along(arms.labels, "threshold", y), arms.x, y)
+            pairs = zip(rows["outcome"], rows["threshold"], strict=True)
+            yield "probabilities", rows[[threshold in asked.get(name, ()) for name, threshold in pairs]]
 
     def distributions(self) -> Rows:
         arms = self.layout.arms
@@ -147,14 +135,15 @@ class _Asker:
             values = self.method.sample(self.layout.arms.x, draws=self.draw_count)
             yield "draws", _long(labels, self.method.outcomes, value=values)
 
-    def _ask(self, query: str, labels: pd.DataFrame, *args: Any, truth: np.ndarray | None) -> pd.DataFrame:
+    def _ask(self, query: str, labels: pd.DataFrame, *args: Any) -> pd.DataFrame:
         value = getattr(self.method, query)(*args)
         error = self.method.standard_error(query, *args) if self.method.has_intervals else None
+        truth = None if self.truth is None else getattr(self.truth, query)(*args)
         return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth)
 
 
 def density(cdf: np.ndarray, y: np.ndarray, discrete: bool) -> np.ndarray:
-    """For each row of CDF values: the mass at each y, or a density smoothed over a tenth of its quartile range."""
+    """For each row of CDF values: the masses, or a density smoothed over a tenth of its quartile range."""
     from scipy.ndimage import gaussian_filter1d
 
     if discrete:

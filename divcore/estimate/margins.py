@@ -37,7 +37,7 @@ def typical_value(column: pd.Series, weights: np.ndarray | None) -> Any:
 
 
 def default_contrasts(column: pd.Series, weights: np.ndarray | None) -> list[tuple[Any, Any]]:
-    """Pairs (from, to): lower to upper quartile where there is an order, else the first level to each other."""
+    """Pairs (from, to): lower to upper quartile if there is an order, else the first level to the rest."""
     levels = levels_of(column)
     if levels is None:
         return [_quartiles(column.to_numpy(), weights)]

@@ -34,7 +34,7 @@ def add_scores(estimate: Estimate, method: Method, truth: Truth, layout: Layout,
 
 
 def _test_points(truth: Truth, count: int) -> tuple[pd.DataFrame, np.ndarray]:
-    """Distinct treatment values and their shares: even quantiles of one treatment, or fresh rows of several."""
+    """Distinct treatment values and their shares: even quantiles of one, or fresh rows of several."""
     x = truth.reference.x
     if len(x.columns) == 1:
         x = x.sort_values(x.columns[0]).iloc[((np.arange(count) + 0.5) / count * len(x)).astype(int)]
@@ -68,6 +68,6 @@ def _distribution_errors(method: Method, truth: Truth, levels: np.ndarray) -> di
 def _conditional_effect_error(method: Method, truth: Truth, layout: Layout) -> dict[str, np.ndarray]:
     w = truth.reference.w.iloc[:COVARIATE_ROWS]
     x1, x0 = (side.x.iloc[[0] * len(w)].reset_index(drop=True) for side in (layout.end, layout.start))
-    true = truth.mean(x1, w) - truth.mean(x0, w)
+    true = truth.ate(x1, x0, w)
     gaps = method.ate(x1, x0, w).reshape(true.shape) - true
     return {"conditional_ate_rmse": np.sqrt((gaps**2).mean(axis=0))}

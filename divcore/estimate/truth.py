@@ -32,7 +32,7 @@ class Truth:
         frames = {role: (getattr(rows, role), getattr(self.observed, role)) for role in "yxw"}
         if any(ours.shape[1] != theirs.shape[1] for ours, theirs in frames.values()):
             raise InputError(
-                f"The data do not have the outcomes, treatments and covariates of {type(self.scenario).__name__}, "
+                f"{type(self.scenario).__name__} has other outcomes, treatments or covariates than the data, "
                 "so it cannot be their truth. Check the study's `truth` and column roles."
             )
         return replace(
@@ -50,6 +50,9 @@ class Truth:
 
     def cdf(self, x: pd.DataFrame, y: np.ndarray) -> np.ndarray:
         return self._reduce(x, ARM_DRAWS, functionals.cdf(y))
+
+    def ate(self, x1: pd.DataFrame, x0: pd.DataFrame, w: pd.DataFrame | None = None) -> np.ndarray:
+        return self.mean(x1, w) - self.mean(x0, w)
 
     def qte(self, x1: pd.DataFrame, x0: pd.DataFrame, levels: np.ndarray) -> np.ndarray:
         # Both sides start from one seed, so most Monte Carlo error cancels in the difference.

@@ -7,7 +7,7 @@ from matplotlib.figure import Figure
 
 from divcore.report import style
 from divcore.report.effect_figures import along_treatment, limit_to_body, split
-from divcore.tables import text
+from divcore.tables import display, text
 from divcore.tables.files import select
 
 ILLUSTRATED_LEVELS = [0.1, 0.5, 0.9]
@@ -23,9 +23,9 @@ def samples_and_quantiles(samples: pd.DataFrame, quantiles: pd.DataFrame) -> Fig
     for ax, column, color in ((left, "truth", style.GREY), (right, "value", look["color"])):
         sns.scatterplot(x=x, y=samples[column], ax=ax, color=color, s=7, alpha=0.35, linewidth=0)
         for line in lines:
-            ax.plot(line["x"], line["truth"], **style.TRUTH | {"label": "True quantiles"})
+            ax.plot(line["x"], line["truth"], **style.TRUTH)
     for line in lines:
-        right.plot(line["x"], line["estimate"], **look | {"label": f"{look['label']} quantiles"})
+        right.plot(line["x"], line["estimate"], **look)
         shown = line[line["x"] <= x.max()].iloc[-1]
         for ax, column in ((left, "truth"), (right, "estimate")):
             ax.annotate(
@@ -47,15 +47,14 @@ def samples_and_quantiles(samples: pd.DataFrame, quantiles: pd.DataFrame) -> Fig
 def densities_against_truth(rows: pd.DataFrame) -> Figure:
     """True and estimated densities, one panel a treatment value (the paper's section 3.3)."""
     parts = split(rows, ["x"], 6)
+    values = text.settings(arm["x"].iloc[0] for arm in parts)
     figure, axes = style.panels(len(parts), height=2.2, sharex=True, sharey=True)
     for place, (ax, arm) in enumerate(zip(axes, parts, strict=True)):
         first = arm.iloc[0]
         ax.fill_between(arm["y"], arm["true_density"], color=style.SHADE, linewidth=0)
         ax.plot(arm["y"], arm["density"], **style.method_style(first.method))
         ax.plot(arm["y"], arm["true_density"], **style.TRUTH)
-        style.label(
-            ax, first.outcome, "" if place else "Density", f"{first.treatment} = {text.setting(first.x)}"
-        )
+        style.label(ax, first.outcome, "" if place else "Density", f"{first.treatment} = {values[place]}")
     axes[0].set_ylim(bottom=0)
     limit_to_body(axes[0], rows)
     style.shared_legend(figure)
@@ -63,13 +62,10 @@ def densities_against_truth(rows: pd.DataFrame) -> Figure:
 
 
 def errors(summary: pd.DataFrame) -> Figure:
-    """Each method's error on each data set: the mean over seeds, and a line from the best seed to the worst."""
+    """Errors on each data set: the mean over seeds, and a line from the best seed to the worst."""
     titles = {"mean_mse": "Mean curve: squared error", "wasserstein": "Distribution: Wasserstein distance"}
     summary = select(summary, metric=list(titles))
-    several = summary.groupby("dataset")["outcome"].transform("nunique") > 1
-    summary = summary.assign(
-        row=summary["dataset"].where(~several, summary["dataset"] + ": " + summary["outcome"])
-    )
+    summary = summary.assign(row=display.score_labels(summary))
     names, methods = list(summary["row"].unique()), list(summary["method"].unique())
     parts = split(summary, ["metric"])
     height = 0.9 + len(names) * (0.2 + 0.04 * len(methods))
@@ -97,7 +93,8 @@ def error_against_time(league: pd.DataFrame) -> Figure:
     figure, (ax,) = style.panels(1)
     for _, row in league.iterrows():
         look = style.method_style(row.method, marker=True)
-        ax.plot(max(row.fit_seconds, 1e-3), row.relative_error, **look | {"markersize": 7})
+        look["markersize"] = 7
+        ax.plot(max(row.fit_seconds, 1e-3), row.relative_error, **look)
     ax.set(xscale="log", yscale="log")
     ax.margins(0.1)
     style.log_ticks(ax.xaxis)

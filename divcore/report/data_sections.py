@@ -38,7 +38,7 @@ def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
     if ignoring := list(select(effects, status=ASSOCIATION)["method"].unique()):
         titles = " and ".join(map(text.method_title, ignoring))
         yield Text(
-            f"The figures for {titles} make no use of the instrument: they are associations, not effects."
+            f"The numbers for {titles} make no use of the instrument: they are associations, not effects."
         )
     if not (effects["status"] == IDENTIFIED).any() and len(ignoring) < effects["method"].nunique():
         yield Text("No effect is identified, so no curve or distribution is drawn.")
@@ -93,7 +93,7 @@ def _diagnostics(run: RunTables, name: str) -> Iterator[Block]:
     # A check made once a seed is shown once: a warning if any seed gave one.
     checks = checks.sort_values("status", key=lambda status: status != "warning", kind="stable")
     checks = checks.drop_duplicates(["check", "subject"]).sort_index()
-    terms = [f"{row.check}: {row.subject}" if row.subject else str(row.check) for row in checks.itertuples()]
+    terms = [f"{row.check}: {row.subject}" if row.subject else str(row.check) for _, row in checks.iterrows()]
     terms = [term[:1].upper() + term[1:] for term in terms]
     flagged = frozenset(
         term for term, status in zip(terms, checks["status"], strict=True) if status == "warning"
@@ -109,9 +109,9 @@ def _data(run: RunTables, name: str) -> Iterator[Block]:
     counts, source = reading.iloc[0], run.rows("datasets", dataset=name)["source"].iloc[0]
     yield Heading("The data")
     yield Text(
-        f"Of {counts.rows_in_file:,} rows in {source}, {counts.rows_used:,} were used, the same for every method. "
-        f"{counts.rows_in_file - counts.rows_selected:,} were outside the study's selection and "
-        f"{counts.rows_selected - counts.rows_used:,} were dropped for missing values."
+        f"Of {counts.rows_in_file:,.0f} rows in {source}, {counts.rows_used:,.0f} were used by every method. "
+        f"{counts.rows_in_file - counts.rows_selected:,.0f} were outside the study's selection and "
+        f"{counts.rows_selected - counts.rows_used:,.0f} were dropped. The file was read as {counts['format']}."
     )
     titles = {
         "column": "Column",

@@ -1,6 +1,5 @@
 """Figures of what was estimated, drawn from pooled tables. The truth is added wherever a table has it."""
 
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -63,7 +62,6 @@ def average_effects(effects: pd.DataFrame) -> Figure:
                     NOT_IDENTIFIED,
                     transform=ax.get_yaxis_transform(),
                     va="center",
-                    style="italic",
                 )
         ax.axvline(0, color=style.GREY, linewidth=0.6)
         ax.set_yticks(range(len(rows)), [style.wrapped(text.method_title(m), 24) for m in rows["method"]])
@@ -98,8 +96,12 @@ def distributions(rows: pd.DataFrame) -> Figure:
                 markersize=3,
                 **look,
             )
-        names = [style.wrapped(f"{first.treatment} = {text.setting(arm['x'].iloc[0])}", 28) for arm in arms]
-        right.legend(list(right.lines), names, loc="lower right")
+        values = text.settings(arm["x"].iloc[0] for arm in arms)
+        names = [style.wrapped(f"{first.treatment} = {value}", 28) for value in values]
+        if len(parts) == 1:
+            figure.legend(list(right.lines), names, loc="outside lower center", ncols=min(3, len(names)))
+        else:
+            right.legend(list(right.lines), names, loc="best", fontsize=7)
         for ax in (left, right):
             ax.set_ylim(bottom=0)
             if not first.discrete:
@@ -115,9 +117,7 @@ def distributions(rows: pd.DataFrame) -> Figure:
 def curves(rows: pd.DataFrame, support: pd.DataFrame) -> Figure:
     """For each treatment: every method's mean curve, and the first method's quantile curves if it has any."""
     quantiles = select(rows, statistic="quantile", method=rows["method"].iloc[0]).dropna(subset="estimate")
-    drawers: list[Callable[[Axes, pd.DataFrame], None]] = [_mean_panel, _quantile_panel][
-        : 1 + bool(len(quantiles))
-    ]
+    drawers = [_mean_panel, _quantile_panel] if len(quantiles) else [_mean_panel]
     parts = split(pd.concat([select(rows, statistic="mean"), quantiles]), CURVE, MAX_PANELS // 2)
     figure, axes = style.panels(len(parts) * len(drawers), len(drawers), height=2.9, sharey="row")
     for place, ax in enumerate(axes):
@@ -145,7 +145,7 @@ def curves_against_truth(parts: list[pd.DataFrame], support: pd.DataFrame) -> Fi
 
 def along_treatment(rows: pd.DataFrame) -> pd.DataFrame:
     """With `x` ready to plot: numbers for a continuous treatment, level names for any other."""
-    return rows.assign(x=rows["x"].astype(float) if rows["continuous"].all() else rows["x"].map(text.setting))
+    return rows.assign(x=rows["x"].astype(float) if rows["continuous"].all() else text.settings(rows["x"]))
 
 
 def shade_extrapolation(ax: Axes, rows: pd.DataFrame, support: pd.DataFrame) -> None:
@@ -225,4 +225,4 @@ def _methods(ax: Axes, rows: pd.DataFrame, x: str, bands: bool = True) -> None:
         ax.plot(parts[0][x], parts[0]["truth"], **style.TRUTH)
     if refused:
         note = style.wrapped(f"Not identified: {'; '.join(refused)}", 32)
-        ax.text(0.03, 0.98, note, transform=ax.transAxes, va="top", fontsize=7, style="italic", zorder=6)
+        ax.text(0.03, 0.98, note, transform=ax.transAxes, va="top", fontsize=7, zorder=6)

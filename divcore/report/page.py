@@ -98,11 +98,11 @@ def _findings(run: RunTables) -> Iterator[Block]:
             (findings[-1].cautions if row.kind == CAUTION else findings[-1].details).append(row.text)
     known = set(run.rows("datasets", truth_known=True)["dataset"])
     simulations = [finding for finding in findings if finding.subject in known]
-    if len(simulations) <= MAX_SIMULATION_FINDINGS:
+    if len(simulations) <= MAX_SIMULATION_FINDINGS or len(run["league"]) < 2:
         yield from findings[:MAX_FINDINGS]
         return
     yield from [finding for finding in findings if finding.subject not in known][:MAX_FINDINGS]
-    yield from _overall(run["league"], len(known))
+    yield from _overall(run, len(known))
     refused = {
         finding.subject: " ".join([finding.answer, *finding.cautions])
         for finding in simulations
@@ -112,23 +112,20 @@ def _findings(run: RunTables) -> Iterator[Block]:
         yield Items(list(refused.items())[:MAX_FINDINGS], frozenset(refused))
 
 
-def _overall(league: pd.DataFrame, designs: int) -> Iterator[Finding]:
-    """One finding for many simulations, in place of one each."""
-    if league.empty:
-        return
-    ranked = league.sort_values("best_on", ascending=False, kind="stable")
-    best = ranked.iloc[0]
+def _overall(run: RunTables, designs: int) -> Iterator[Finding]:
+    """One finding for many simulations, in place of one each. It is about the first method, win or lose."""
+    league = run["league"]
+    first = next(method for method in run["fits"]["method"] if method in set(league["method"]))
+    lead = league[league["method"] == first].iloc[0]
     multiples = [
         f"{text.number(row.relative_error)} for {text.method_title(row.method)}"
         for _, row in league.iterrows()
     ]
     yield Finding(
         f"{designs} data sets with a known truth",
-        f"{text.method_title(best.method)} comes closest to the true mean curve in {best.best_on} of its "
-        f"{best.compared_on} comparisons.",
-        [
-            f"As a multiple of the lowest on the same data, the typical squared error is {'; '.join(multiples)}."
-        ],
+        f"{text.method_title(first)} comes closest to the true mean curve in {lead.best_on} of "
+        f"{lead.compared_on} comparisons.",
+        [f"As a multiple of the lowest on the same data, squared error averages {'; '.join(multiples)}."],
     )
 
 
@@ -144,7 +141,7 @@ def _skipped(skipped: pd.DataFrame) -> Iterator[Block]:
 
 def _about(holds_rows: bool) -> list[tuple[str, str]]:
     folder = (
-        "The run folder holds rows of your data, so check before you share it. The manifest says in which files."
+        "The run folder holds rows of your data, so take care in sharing it."
         if holds_rows
         else "The run folder holds no rows of your data."
     )
@@ -157,8 +154,8 @@ def _about(holds_rows: bool) -> list[tuple[str, str]]:
         ),
         (
             "Files",
-            "Every number is in tables/ as CSV, the main tables also as LaTeX, and every figure is in figures/ "
-            "as PNG and PDF. tables/fits.csv gives the key of each fit. Check the folder with “divcore audit”.",
+            "Numbers are in tables/ as CSV and LaTeX, and figures in figures/ as PNG and PDF. "
+            "tables/fits.csv gives the key of each fit. Check the folder with “divcore audit”.",
         ),
         (
             "Method",

@@ -12,6 +12,7 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.rcsetup import cycler
 from matplotlib.ticker import FuncFormatter, NullFormatter
 
 from divcore.tables import text
@@ -65,7 +66,7 @@ def paper_style() -> AbstractContextManager[None]:
         "font.family": "DejaVu Sans",  # ships with matplotlib, so figures are the same everywhere
         "text.parse_math": False,  # a column named $x_1$ stays text
         "pdf.fonttype": 42,  # journals refuse Type 3 fonts
-        "axes.prop_cycle": matplotlib.cycler(color=PALETTE),
+        "axes.prop_cycle": cycler(color=PALETTE),
         "axes.spines.top": False,
         "axes.spines.right": False,
         "axes.linewidth": 0.7,

@@ -4,14 +4,13 @@ from collections.abc import Iterator
 
 from divcore.estimate.record import EVERYONE
 from divcore.report import accuracy_figures, effect_figures
-from divcore.report.blocks import Block, Figure, Section, Table, Text
+from divcore.report.blocks import Block, Figure, Section, Text
 from divcore.tables import display, text
 from divcore.tables.files import RunTables, select
 
 PANELS_A_FIGURE = 9
 MAX_CURVE_FIGURES = 4
 MAX_ERROR_ROWS = 40
-SHOWN_METRICS = ["mean_mse", "wasserstein", "qte_mae"]
 
 
 def truth_sections(run: RunTables) -> list[Section]:
@@ -100,7 +99,7 @@ def _against_truth(run: RunTables, known: list[str]) -> Iterator[Block]:
 
 
 def _errors(run: RunTables) -> Iterator[Block]:
-    summary = run.rows("score_summary", metric=SHOWN_METRICS)
+    summary = run.rows("score_summary", metric=list(text.METRIC_TITLES))
     if summary.empty:
         return
     names = list(summary["dataset"].unique())
@@ -109,11 +108,12 @@ def _errors(run: RunTables) -> Iterator[Block]:
         "errors",
         accuracy_figures.errors(summary),
         "Errors by method and instrument setting, on a logarithmic scale; lower is better. Points are means "
-        "over seeds, and lines run from the best seed to the worst. A method has no point where it is not "
-        "identified or was not run." + left_out(len(names), MAX_ERROR_ROWS, "score_summary"),
+        "over seeds, and lines run from the best seed to the worst. A method has no point where it gave "
+        "no answer." + left_out(len(names), MAX_ERROR_ROWS, "score_summary"),
     )
-    tables: Iterator[Table] = display.score_tables(summary, run["fits"])
-    yield from tables
+    yield from display.score_tables(select(summary, metric="mean_mse"), run["fits"])
+    if len((table := display.distribution_scores(summary)).frame):
+        yield table
     if len(run["league"]) > 1:
         yield display.league(run["league"])
         caption = "Error against fit time, from the table above. Lower left is better."

@@ -11,6 +11,7 @@ from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED
 from divcore.tables import text
 
 CONTRAST = ["dataset", "outcome", "group", "treatment", "x0", "x1", "held"]
+SPREAD_NOTE = "mean over seeds, standard deviation in parentheses."
 
 
 @dataclass(frozen=True)
@@ -50,28 +51,50 @@ def effect_tables(effects: pd.DataFrame) -> Iterator[Table]:
 def probability_tables(probabilities: pd.DataFrame) -> Iterator[Table]:
     for (dataset, outcome, group), rows in probabilities.groupby(["dataset", "outcome", "group"], sort=False):
         labels = [
-            f"{outcome} at most {row.threshold:.12g}, if {row.treatment} = {text.setting(row.x)}"
+            f"{outcome} at most {row.threshold:.12g}, if {row.treatment} = {x}"
             + (f" (with {row.held})" if row.held else "")
-            for row in rows.itertuples()
+            for (_, row), x in zip(rows.iterrows(), text.settings(rows["x"]), strict=True)
         ]
-        caption = f"Probabilities under each treatment{in_group(group)} ({dataset})."
+        caption = f"Probabilities under each treatment{in_group(str(group))} ({dataset})."
         yield Table(_by_method(rows, labels, "Probability of"), caption + _interval_note(rows))
 
 
 def score_tables(summary: pd.DataFrame, fits: pd.DataFrame) -> Iterator[Table]:
     """For each metric: one row a data set, one column a method."""
-    refused = fits.loc[fits["status"] == NOT_IDENTIFIED, ["dataset", "method"]].drop_duplicates()
-    several = summary.groupby("dataset")["outcome"].nunique() > 1
+    refused = (fits["status"] == NOT_IDENTIFIED).groupby([fits["dataset"], fits["method"]]).all()
+    summary = summary.assign(label=score_labels(summary))
     for metric, rows in summary[summary["metric"].isin(text.METRIC_TITLES)].groupby("metric", sort=False):
         cells: dict[str, dict[str, str]] = {}
         methods = [method for method in fits["method"].unique() if method in set(rows["method"])]
-        for (dataset, outcome), part in rows.groupby(["dataset", "outcome"], sort=False):
-            blank = dict.fromkeys(refused.loc[refused["dataset"] == dataset, "method"], NOT_IDENTIFIED)
-            label = f"{dataset}: {outcome}" if several[dataset] else str(dataset)
-            cells[label] = blank | {row.method: _score_cell(row) for row in part.itertuples()}
-        frame = pd.DataFrame.from_dict(cells, orient="index").reindex(index=list(cells), columns=methods)
-        caption = f"{text.METRIC_TITLES[str(metric)]}: mean over seeds, standard deviation in parentheses."
-        yield Table(_titled(frame, "Data"), caption)
+        for (dataset, label), part in rows.groupby(["dataset", "label"], sort=False):
+            scored = {row.method: _score_cell(row) for row in part.itertuples()}
+            notes = {method: NOT_IDENTIFIED if refused.get((dataset, method)) else "" for method in methods}
+            cells[str(label)] = {m: f"{scored.get(m, '')}\n{notes[m]}".strip() for m in methods}
+        frame = pd.DataFrame(list(cells.values()), index=list(cells))
+        yield Table(_titled(frame, "Data"), f"{text.METRIC_TITLES[str(metric)]}: {SPREAD_NOTE}")
+
+
+def distribution_scores(summary: pd.DataFrame) -> Table:
+    """The errors that only a method with a whole distribution has, side by side."""
+    titles = {
+        "wasserstein": "Wasserstein distance",
+        "quantile_mae": "Quantile curves",
+        "qte_mae": "Quantile effects",
+    }
+    cells: dict[tuple[str, str], dict[str, str]] = {}
+    row: Any
+    for row in summary.assign(label=score_labels(summary))[summary["metric"].isin(titles)].itertuples():
+        labels = {"Data": row.label, "Method": text.method_title(row.method)}
+        cells.setdefault((row.label, row.method), labels)[titles[row.metric]] = _score_cell(row)
+    frame = pd.DataFrame(list(cells.values()), columns=["Data", "Method", *titles.values()]).fillna("")
+    return Table(frame, f"Distance to the true distribution, and absolute errors of quantiles: {SPREAD_NOTE}")
+
+
+def score_labels(summary: pd.DataFrame) -> pd.Series:
+    """The data set's name, followed by the outcome's where it has several."""
+    named = summary["outcome"].fillna("")
+    several = named.where(named != "").groupby(summary["dataset"]).transform("nunique") > 1
+    return summary["dataset"].where(~several, summary["dataset"] + ": " + named)
 
 
 def league(table: pd.DataFrame) -> Table:

@@ -5,70 +5,81 @@ from typing import Any
 
 import pandas as pd
 
-from divcore.estimate.record import ASSOCIATION, NOT_IDENTIFIED
+from divcore.estimate.record import ASSOCIATION, EVERYONE, NOT_IDENTIFIED
 from divcore.tables import display, text
 from divcore.tables.files import select
 
 ANSWER, DETAIL, CAUTION = "answer", "detail", "caution"
+MAX_CONTRASTS = 6
+
 Sentences = Iterator[tuple[str, str]]
 
 
 def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> pd.DataFrame:
     """Real data first. An `answer` starts a finding; `detail` and `caution` rows continue it."""
     found = []
-    for dataset in tables["datasets"].sort_values("truth_known", kind="stable").itertuples():
-        effects = select(tables["effects"], dataset=dataset.dataset)
+    for _, dataset in tables["datasets"].sort_values("truth_known", kind="stable").iterrows():
+        effects, scored = (select(t, dataset=dataset.dataset) for t in (tables["effects"], errors))
         if effects.empty:
             continue
-        scored = select(errors, dataset=dataset.dataset)
-        lead = select(effects, method=effects["method"].iloc[0])
-        if len(scored) and lead["method"].iloc[0] in set(scored["method"]):
-            sentences = list(_accuracy(scored))
-        else:
-            sentences = [
-                s for _, rows in effects.groupby(display.CONTRAST, sort=False) for s in _effect(rows)
-            ]
+        is_scored = len(select(scored, method=effects["method"].iloc[0])) > 0
+        sentences = list(_accuracy(scored) if is_scored else _effects(effects))
         if not dataset.truth_known and "diagnostics" in tables:
             flagged = select(tables["diagnostics"], dataset=dataset.dataset, status="warning")
-            first_of_each = flagged.drop_duplicates(["check", "subject"])
-            sentences += [(CAUTION, meaning) for meaning in first_of_each["meaning"].unique()]
-        found += [(dataset.dataset, kind, sentence) for kind, sentence in dict.fromkeys(sentences)]
+            sentences += [
+                (CAUTION, meaning) for meaning in flagged.drop_duplicates(["check", "subject"])["meaning"]
+            ]
+        found += [(dataset.dataset, kind, sentence) for kind, sentence in sentences]
     return pd.DataFrame(found, columns=["dataset", "kind", "text"])
+
+
+def _effects(effects: pd.DataFrame) -> Sentences:
+    lead = effects.iloc[0]
+    if lead.status == NOT_IDENTIFIED:
+        treatments, outcomes = (" and ".join(effects[role].unique()) for role in ("treatment", "outcome"))
+        method = text.method_title(lead.method)
+        yield ANSWER, f"The effect of {treatments} on {outcomes} is not identified."
+        yield CAUTION, f"The instrument shows no effect on the treatment that {method} can use."
+        return
+    contrasts = [rows for _, rows in effects.groupby(display.CONTRAST, sort=False)]
+    for rows in contrasts[:MAX_CONTRASTS]:
+        yield from _effect(rows)
+    if len(contrasts) > MAX_CONTRASTS:
+        yield DETAIL, f"Another {len(contrasts) - MAX_CONTRASTS} contrasts are in tables/effects.csv."
 
 
 def _effect(rows: pd.DataFrame) -> Sentences:
     averages = select(rows, estimand="ate")
     lead = averages.iloc[0]
-    method = text.method_title(lead.method)
-    if lead.status == NOT_IDENTIFIED:
-        yield ANSWER, f"The effect of {lead.treatment} on {lead.outcome} is not identified by {method}."
-        yield CAUTION, f"The instrument shows no effect on the treatment that {method} can use."
-        return
+    method, move, size = text.method_title(lead.method), display.question(lead), _with_interval(lead)
+    move += "" if lead.group == EVERYONE else ","
     if lead.status == ASSOCIATION:
-        opening = f"Comparing {display.question(lead)}, the mean of {lead.outcome} differs by"
         yield (
             ANSWER,
-            f"{opening} {_with_interval(lead)}. {method} ignores confounding: this is not an effect.",
+            f"Going by {method}, the mean of {lead.outcome} differs by {size} for {move.rstrip(',')}.",
         )
+        yield CAUTION, f"{method} ignores confounding, so this is an association and not an effect."
         return
-    yield (
-        ANSWER,
-        f"Moving {display.question(lead)} changes the mean of {lead.outcome} by {_with_interval(lead)}.",
-    )
-    yield DETAIL, f"That is the estimate of {method}. {_certainty(lead)}".strip()
-    quantiles = select(rows, estimand="qte", method=lead.method)
+    yield ANSWER, f"Moving {move} changes the mean of {lead.outcome} by {size}."
+    yield DETAIL, f"That is the estimate of {method}{_certainty(lead)}."
+    quantiles = [row for _, row in select(rows, estimand="qte", method=lead.method).iterrows()]
     if len(quantiles) > 1:
-        ends = [
-            f"the {text.percent(q.level)} quantile by {_with_interval(q)}"
-            for _, q in quantiles.iloc[[0, -1]].iterrows()
-        ]
-        yield DETAIL, f"The move changes {ends[0]} and {ends[1]}."
-    for other in select(averages.iloc[1:], method=["2sls", "ols"]).itertuples():
-        name = text.method_title(str(other.method)) + (
-            ", which ignores confounding," if other.status == ASSOCIATION else ""
+        low, high = (
+            f"{text.percent(q.level)} quantile by {_with_interval(q)}" for q in (quantiles[0], quantiles[-1])
         )
-        verdict = "is not identified" if other.status == NOT_IDENTIFIED else f"gives {_with_interval(other)}"
-        yield DETAIL, f"For the mean of {lead.outcome}, {name} {verdict}."
+        yield DETAIL, f"The same move changes the {low} and the {high}."
+    others = [_beside(row) for _, row in select(averages.iloc[1:], method=["2sls", "ols"]).iterrows()]
+    if others:
+        yield DETAIL, f"For the mean, {'; '.join(others)}."
+
+
+def _beside(row: Any) -> str:
+    name = text.method_title(row.method) + (
+        ", which ignores confounding," if row.status == ASSOCIATION else ""
+    )
+    return (
+        f"{name} is not identified" if row.status == NOT_IDENTIFIED else f"{name} gives {_with_interval(row)}"
+    )
 
 
 def _with_interval(row: Any) -> str:
@@ -79,8 +90,8 @@ def _with_interval(row: Any) -> str:
 
 def _certainty(row: Any) -> str:
     if pd.isna(row.lower):
-        return "This fit has no interval, so its sampling error is unknown."
-    return "The interval includes zero: the sign is uncertain." if row.lower <= 0 <= row.upper else ""
+        return ", fitted without a measure of its sampling error"
+    return "; the interval includes zero, so the sign is uncertain" if row.lower <= 0 <= row.upper else ""
 
 
 def _accuracy(errors: pd.DataFrame) -> Sentences:
@@ -92,7 +103,7 @@ def _accuracy(errors: pd.DataFrame) -> Sentences:
             f"{name} misses the true mean curve of {outcome} by a squared error of {text.number(error)}.",
         )
         if len(others):
-            rival = others.loc[others["mean"].idxmin()]
+            rival = others.iloc[others["mean"].argmin()]
             rank = "The closest other method is" if rival["mean"] >= error else "The lowest error is that of"
             yield DETAIL, f"{rank} {text.method_title(rival.method)}, at {text.number(rival['mean'])}."
         if lead.seeds < lead.seeds_fitted:

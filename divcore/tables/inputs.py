@@ -39,7 +39,7 @@ class DatasetNotes:
 
 @dataclass(frozen=True)
 class Skipped:
-    """A method that was not run on a data set. An empty `method` means that the whole data set was not run."""
+    """A method that was not run on a data set. An empty `method` stands for all of them."""
 
     dataset: str
     method: str

@@ -20,7 +20,7 @@ def comparable_errors(summary: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame
 def league_table(errors: pd.DataFrame, timings: pd.DataFrame) -> pd.DataFrame:
     """Each method's error as a multiple of the best one on the same data, as a geometric mean."""
     best = errors.groupby(["dataset", "outcome"])["mean"].transform("min")
-    ratios = errors.assign(log_ratio=np.log(errors["mean"] / best), won=errors["mean"] == best)
+    ratios = errors.assign(log_ratio=np.log(errors["mean"] / best), won=errors["mean"] <= best * (1 + 1e-9))
     league = ratios.groupby("method", as_index=False).agg(
         relative_error=("log_ratio", "mean"), best_on=("won", "sum"), compared_on=("won", "size")
     )

@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterable
+from itertools import pairwise
 
 METHOD_TITLES = {
     "div": "DIV",
@@ -31,6 +33,7 @@ METRIC_TITLES = {
 
 _FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
 _NEGATIVE_NUMBER = re.compile(r"-\d+\.?\d*(e[+-]?\d+)?")
+_FLOAT = re.compile(r"-?\d+(\.\d+(e[+-]\d+)?|e[+-]\d+)")
 _LATEX = {
     **{letter: f"\\{letter}" for letter in "&%$#_{}"},
     "\\": r"\textbackslash{}",
@@ -55,26 +58,28 @@ def number(value: float, scale: float | None = None) -> str:
         return ""
     scale = abs(scale if scale and math.isfinite(scale) else value)
     if value == 0 or scale < 1e-6 or abs(value) >= 1e15:
-        return f"{value + 0.0:.3g}"
+        return f"{value:z.3g}"
     return f"{value:z,.{max(0, 2 - math.floor(math.log10(scale)))}f}"
 
 
-def setting(value: str | float, other: str | float | None = None) -> str:
-    """A treatment value as read from a table, with digits enough to tell it from `other`."""
-    try:
-        size = float(value)
-        gap = abs(size - float(other)) if other is not None else abs(size) / 100
-    except ValueError:
-        return str(value)
-    if size.is_integer():
-        return f"{size:z.0f}" if str(value).endswith(".0") else str(value)
-    written = number(size, min(gap, abs(size)))
-    return written.rstrip("0").rstrip(".") if "." in written and "e" not in written else written or str(value)
+def settings(values: Iterable[str | float]) -> list[str]:
+    """Treatment values as read from a table, with three digits or as many as tell them apart."""
+    cells = [str(value) for value in values]
+    # Only what Python writes for a float is shortened. Anything else is the name of a level, such as 01.
+    numbers = {cell: float(cell) for cell in cells if _FLOAT.fullmatch(cell)}
+    gap = min((high - low for low, high in pairwise(sorted(set(numbers.values())))), default=math.inf)
+
+    def shortened(value: float) -> str:
+        written = number(value, min(abs(value), 10 * gap))
+        plain = written.rstrip("0").rstrip(".") if "." in written and "e" not in written else written
+        return plain if abs(value) >= 10_000 else plain.replace(",", "")  # a year has no comma
+
+    return [shortened(numbers[cell]) if cell in numbers else cell for cell in cells]
 
 
 def contrast(treatment: str, x0: str | float, x1: str | float, held: str = "") -> str:
     """Such as "educ from 12 to 16", which states the direction of an effect."""
-    low, high = setting(x0, x1), setting(x1, x0)
+    low, high = settings([x0, x1])
     return f"{treatment} from {low} to {high}" + (f" (with {held})" if held else "")
 
 

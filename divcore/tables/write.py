@@ -3,6 +3,7 @@
 from collections import defaultdict
 from dataclasses import astuple
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -32,7 +33,7 @@ FIXED_COLUMNS = {
     ],
     "scores": ["dataset", "method", "seed", "metric", "value"],
 }
-FIRST_METHODS = {"div": 0, "div_reference": 1, "2sls": 2}
+POOLED = ("curves", "effects", "quantile_effects", "probabilities")
 
 
 def write_tables(
@@ -96,26 +97,33 @@ def pooled_tables(estimates: list[LabelledEstimate], datasets: list[DatasetNotes
     return tables
 
 
-def _method_order(fit: LabelledEstimate) -> tuple[int, bool, bool, str]:
-    """DIV leads and methods that ignore the instrument come last, whatever the order in the study."""
-    name = fit.estimate.method
-    return FIRST_METHODS.get(name, 3), fit.estimate.status == ASSOCIATION, fit.method != name, fit.method
+def _method_order(fit: LabelledEstimate) -> tuple[bool | str, ...]:
+    """DIV, other distributional methods, 2SLS, the rest, and last those that ignore the instrument."""
+    name, ignores = fit.estimate.method, fit.estimate.status == ASSOCIATION
+    means_only = "quantile_effects" not in fit.estimate.tables
+    return name != "div", name != "div_reference", ignores, means_only, name != "2sls", fit.method
 
 
 def _stacked(estimates: list[LabelledEstimate], datasets: list[DatasetNotes]) -> dict[str, pd.DataFrame]:
-    parts = defaultdict(list)
+    parts: dict[str, list[tuple[dict[str, Any], pd.DataFrame]]] = defaultdict(list)
     for notes in datasets:
         for name, table in notes.tables.items():
-            parts[name].append(pd.DataFrame({"dataset": notes.dataset, **table}))
+            parts[name].append(({"dataset": notes.dataset}, table))
     for fit in estimates:
-        labels = {"dataset": fit.dataset, "method": fit.method, "seed": fit.seed}
+        labels = {"dataset": fit.dataset, "method": fit.method, "seed": fit.seed, "fit_key": fit.fit_key}
+        verdict = {"status": fit.estimate.status, "confidence": fit.estimate.confidence}
         for name, table in fit.estimate.tables.items():
-            rows = pd.DataFrame({**labels, **table, "fit_key": fit.fit_key})
-            if "std_error" in rows and "status" not in rows:
-                rows = rows.assign(status=fit.estimate.status, confidence=fit.estimate.confidence)
-            parts[name].append(rows)
-    tables = {name: pd.concat(frames, ignore_index=True) for name, frames in parts.items()}
-    return {name: t.astype({"seed": "Int64"}) if "seed" in t else t for name, t in tables.items()}
+            parts[name].append((labels | verdict if name in POOLED else labels, table))
+    return {name: _labelled(pairs) for name, pairs in parts.items()}
+
+
+def _labelled(pairs: list[tuple[dict[str, Any], pd.DataFrame]]) -> pd.DataFrame:
+    labels = pd.DataFrame([label for label, _ in pairs])
+    labels = labels.astype({"seed": "Int64"}) if "seed" in labels else labels
+    repeated = labels.loc[labels.index.repeat([len(table) for _, table in pairs])].reset_index(drop=True)
+    rows = pd.concat([table for _, table in pairs], ignore_index=True)
+    leading = [name for name in ("dataset", "method", "seed") if name in labels]
+    return pd.concat([repeated[leading], rows, repeated.drop(columns=leading)], axis=1)
 
 
 def _write_latex(run: Path, tables: dict[str, pd.DataFrame]) -> None:
