@@ -47,7 +47,9 @@ class PublicFile:
             path = Path(folder).expanduser().absolute() / self.name
             if path.is_file():
                 if not self.matches(path):
-                    raise InputError(f"{path} does not have the checksum {self.checksum}. Replace or remove it.")
+                    raise InputError(
+                        f"{path} does not have the checksum {self.checksum}. Replace or remove it."
+                    )
                 return path
         cached = cache_folder() / self.name
         return cached if cached.is_file() and self.matches(cached) else None
@@ -88,7 +90,9 @@ def public_file(name: str) -> PublicFile:
         nearest = difflib.get_close_matches(name, checksums, n=1, cutoff=0)[0]
         raise InputError(f"unknown public file {name!r}. Did you mean {nearest!r}?")
     first, slash, rest = name.partition("/")
-    return PublicFile(name, checksums[name], _ADDRESSES[first] + slash + rest if first in _ADDRESSES else None)
+    return PublicFile(
+        name, checksums[name], _ADDRESSES[first] + slash + rest if first in _ADDRESSES else None
+    )
 
 
 def cache_folder() -> Path:

@@ -1,10 +1,13 @@
 """Takes the covariates' part out of other columns, nonlinearly as far as the rows allow."""
 
 import numpy as np
+from scipy import sparse
+
+from divcore.data.sample import Sample
 
 MAX_TERMS = 300
 ROWS_PER_TERM = 10
-_MAX_CELLS = 40_000_000
+_MAX_CELLS = 15_000_000
 _SCREENED_TARGETS = 8
 
 
@@ -12,6 +15,17 @@ def standardised(matrix: np.ndarray) -> np.ndarray:
     centred = matrix - matrix.mean(axis=0)
     scale = centred.std(axis=0)
     return centred / np.where(scale > 0, scale, 1)
+
+
+def row_weights(sample: Sample) -> np.ndarray:
+    """Weights with mean one."""
+    return np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
+
+
+def cluster_sums(scores: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+    if clusters is None:
+        return scores
+    return sparse.csr_array((np.ones(len(scores)), (clusters, np.arange(len(scores))))) @ scores
 
 
 class Projection:

@@ -10,11 +10,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, special
+from scipy import special
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
-from divcore.diagnostics.adjustment import Projection, flexible_projection, standardised
+from divcore.diagnostics.adjustment import (
+    Projection,
+    cluster_sums,
+    flexible_projection,
+    row_weights,
+    standardised,
+)
 
 LEVEL = 0.05
 # Shares of the level. Half goes to the ordinary first stage, which most instruments pass.
@@ -58,7 +64,7 @@ def _test(sample: Sample) -> Relevance:
     treatments = Columns.of(sample.x)
     x = standardised(treatments.matrix(sample.x))
     z = standardised(Columns.of(sample.z).matrix(sample.z))
-    weights = np.ones(len(sample)) if sample.weights is None else sample.weights / sample.weights.mean()
+    weights = row_weights(sample)
     targets = np.column_stack([x[:, :4], z])
     adjustment = flexible_projection(Columns.of(sample.w).matrix(sample.w), targets, weights)
     score = _ScoreTest(weights, sample.clusters, adjustment.rank)
@@ -102,19 +108,13 @@ class _ScoreTest:
     """Hotelling's test that products of residuals, summed within clusters, have mean zero."""
 
     def __init__(self, weights: np.ndarray, clusters: np.ndarray | None, spent: int) -> None:
-        rows = len(weights)
-        self._weights = weights
-        self._free_share = max(rows - spent, 0) / rows
-        self._sum = (
-            None if clusters is None else sparse.csr_array((np.ones(rows), (clusters, np.arange(rows))))
-        )
+        self._weights, self._clusters = weights, clusters
+        self._free_share = max(1 - spent / len(weights), 0)
 
     def p_value(self, instruments: np.ndarray, treatment: np.ndarray) -> float:
         if instruments.shape[1] == 0 or treatment.std() < 1e-6:
             return 1.0
-        scores = instruments * (treatment * self._weights)[:, None]
-        if self._sum is not None:
-            scores = self._sum @ scores
+        scores = cluster_sums(instruments * (treatment * self._weights)[:, None], self._clusters)
         values, vectors = np.linalg.eigh(scores.T @ scores)
         kept = values > 1e-10 * values[-1]
         units, tested = len(scores), int(kept.sum())

@@ -67,7 +67,7 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Cells:
         return pd.Series(pd.arrays.ArrowExtensionArray(table[str(position)]), index=rows)
 
     # Any other unclosed quote changes a row's length, which has been refused by now.
-    swallowed = column(width - 1).str.contains(rf"\n([^\n]*[{delimiter}]){{{min(width - 1, 20)}}}")
+    swallowed = column(width - 1).str.contains(rf"\n(?:[^\n]*[{delimiter}]){{{min(width - 1, 20)}}}")
     if swallowed.any():
         raise InputError(f"row {swallowed.idxmax()}: a quote runs on over the next rows. Close or remove it.")
     return Cells(
@@ -122,7 +122,10 @@ def _body(
                 encoding=encoding.lower().removesuffix("-sig"),
             ),
             pyarrow.csv.ParseOptions(
-                delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False, invalid_row_handler=on_other_length
+                delimiter=delimiter,
+                newlines_in_values=True,
+                ignore_empty_lines=False,
+                invalid_row_handler=on_other_length,
             ),
             pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(kept, pa.string()), include_columns=kept),
         )

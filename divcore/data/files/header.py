@@ -44,7 +44,9 @@ def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
 def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
     """Each wanted column's position. An exact name wins; otherwise letter case and spaces do not count."""
     if len(header) > MAX_FILE_COLUMNS:
-        raise InputError(f"it has {len(header):,} columns, and the limit is {MAX_FILE_COLUMNS:,}. Keep fewer.")
+        raise InputError(
+            f"it has {len(header):,} columns, and the limit is {MAX_FILE_COLUMNS:,}. Keep fewer."
+        )
     plain, places = [_plain(cell) for cell in header], {}
     for name in wanted:
         found = [place for place, cell in enumerate(header) if cell.strip() == name.strip()]
@@ -52,7 +54,9 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
         if not found:
             raise InputError(f"there is no column {name!r}. {_suggestion(name, header)}")
         if len(found) > 1:
-            raise InputError(f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. Rename one.")
+            raise InputError(
+                f"columns {found[0] + 1} and {found[1] + 1} are both named {name!r}. Rename one."
+            )
         places[name] = found[0]
     return places
 

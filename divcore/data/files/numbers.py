@@ -59,7 +59,11 @@ def parse(text: pd.Series) -> Parsed:
         with_point = cells[cells.str.contains(".", regex=False, na=False)]
         if not _matches(with_point, ",").all():
             return Parsed(plain, ".")
-    return Parsed(text, doubtful=text.str.contains(".", regex=False, na=False)) if len(with_point) else Parsed(plain)
+    return (
+        Parsed(text, doubtful=text.str.contains(".", regex=False, na=False))
+        if len(with_point)
+        else Parsed(plain)
+    )
 
 
 def resolve(parsed: Parsed, marks: set[str], decimal_comma_likely: bool) -> Parsed:

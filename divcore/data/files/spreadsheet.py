@@ -28,7 +28,9 @@ def read_spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Ce
     found, complaints = {}, []
     for name in names:
         try:
-            found[name] = _cells(name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False), wanted)
+            found[name] = _cells(
+                name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False), wanted
+            )
         except InputError as error:
             complaints.append(f"in sheet {name!r}, {error}")
     if len(found) > 1:
@@ -50,7 +52,9 @@ def _cells(sheet: str, rows: list[list[Any]], wanted: Sequence[str]) -> Cells:
 
     def column(position: int) -> pd.Series:
         # As text, so that a typed number and one entered as text are read by the same rules.
-        return pd.Series([_text(row[position]) for row in body], index=index, dtype=pd.ArrowDtype(pa.string()))
+        return pd.Series(
+            [_text(row[position]) for row in body], index=index, dtype=pd.ArrowDtype(pa.string())
+        )
 
     frame = pd.DataFrame({name: column(position) for name, position in locate(top[place], wanted).items()})
     first = next(position for position, cell in enumerate(top[place]) if cell.strip())
@@ -60,4 +64,8 @@ def _cells(sheet: str, rows: list[list[Any]], wanted: Sequence[str]) -> Cells:
 def _text(cell: Any) -> str:
     text = level_text(cell)
     # The extra zero shows that the point in 1.234 is a decimal point.
-    return f"{text}0" if isinstance(cell, float) and len(text.partition(".")[2]) == 3 and "e" not in text else text
+    return (
+        f"{text}0"
+        if isinstance(cell, float) and len(text.partition(".")[2]) == 3 and "e" not in text
+        else text
+    )

@@ -116,7 +116,9 @@ def _ending(cells: Cells) -> int:
         filled = [cell.strip() for cell in cells.frame.iloc[ending - 1] if cell.strip()]
         if first.casefold().rstrip(":s") in ("total", "grand total", "sum", "mean", "average"):
             if (cells.margin.iloc[: ending - 1].str.strip() != first).all():
-                raise InputError(f"row {cells.margin.index[ending - 1]}, {first!r}, sums up the others. Delete it.")
+                raise InputError(
+                    f"row {cells.margin.index[ending - 1]}, {first!r}, sums up the others. Delete it."
+                )
             break
         if filled not in ([], [first]) or (first and not any(map(str.isalpha, first))):
             break

@@ -1,0 +1,65 @@
+"""Where along a treatment the data say something about the curve.
+
+The instrument's reach at x is the largest less the smallest P(X <= x | Z, W) over Z: the share of
+people whom it can carry across x. Where that is small, or rows are few, the curve is an extrapolation.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.data.sample import Sample
+from divcore.diagnostics.adjustment import Projection, row_weights, standardised
+
+TAIL = 0.01
+# The curve counts as supported while the reach is at least this share of its peak.
+REACH_SHARE = 0.2
+_MAX_CELLS = 20_000_000
+_GRID_POINTS = 50
+_MAX_GROUPS = 5
+_ROWS_PER_GROUP = 100
+
+
+@dataclass(frozen=True)
+class Support:
+    """`outside` is the share of rows beyond the two bounds, and `reach` the peak of the reach."""
+
+    treatment: str
+    lower: float
+    upper: float
+    reach: float
+    outside: float
+
+
+def treatment_support(sample: Sample, name: str) -> Support:
+    """For one numeric treatment."""
+    most_rows = _MAX_CELLS // (_GRID_POINTS + Columns.of(sample.w).width + Columns.of(sample.z).width)
+    if len(sample) > most_rows:
+        sample = sample.take(np.random.default_rng(0).choice(len(sample), most_rows, replace=False))
+    x, weights = sample.x[name].to_numpy(), row_weights(sample)
+    covariates = Projection(standardised(Columns.of(sample.w).matrix(sample.w)), weights)
+    groups = _instrument_groups(sample, x, covariates)
+
+    grid = np.unique(np.quantile(x, np.linspace(TAIL, 1 - TAIL, _GRID_POINTS), method="inverted_cdf"))
+    grid = grid if len(grid) > 1 else np.array([x.min(), x.max()])
+    dummies = covariates.residuals((groups[:, None] == np.arange(1, groups.max() + 1)).astype(np.float64))
+    weighted = dummies * weights[:, None]
+    shifts = np.linalg.lstsq(weighted.T @ dummies, weighted.T @ (x[:, None] <= grid[:-1]))[0]
+    # Entry j is the reach across the step from grid[j] to grid[j + 1].
+    reach = np.ptp(np.vstack([np.zeros(len(grid) - 1), shifts]), axis=0)
+    reached = np.flatnonzero(reach >= REACH_SHARE * reach.max())
+    lower, upper = float(grid[reached[0]]), float(grid[reached[-1] + 1])
+    outside = np.average((x < lower) | (x > upper), weights=weights)
+    return Support(name, lower, upper, min(float(reach.max()), 1.0), float(outside))
+
+
+def _instrument_groups(sample: Sample, x: np.ndarray, covariates: Projection) -> np.ndarray:
+    """Rows in a few groups, from the instrument values that lower the treatment to those that raise it."""
+    z = standardised(Columns.of(sample.z).matrix(sample.z))
+    index = z @ np.linalg.lstsq(covariates.residuals(z), x - x.mean())[0] if z.shape[1] > 1 else z[:, 0]
+    count = int(np.clip(len(x) // _ROWS_PER_GROUP, 2, _MAX_GROUPS))
+    ranks = pd.Series(np.round(index / (index.std() or 1), 9)).rank()
+    slices = ranks if ranks.nunique() <= count else (ranks - 0.5) * count // len(x)
+    return pd.factorize(slices, sort=True)[0]
