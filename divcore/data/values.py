@@ -1,6 +1,7 @@
 """One column of anything becomes float64 or a Categorical of text levels, or is refused."""
 
 import re
+import unicodedata
 from numbers import Real
 from typing import Any
 
@@ -45,7 +46,7 @@ def level_text(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, Real) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
-    return str(value)
+    return unicodedata.normalize("NFC", str(value))
 
 
 def looks_numeric(value: Any) -> bool:

@@ -80,7 +80,7 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Cells:
 
 def _delimiter(lines: list[str]) -> str:
     count = max(_SNIFFED_CHARACTERS // max(map(len, lines), default=1), 1)
-    sample = "".join(lines[: min(count + 5, HEADER_ROWS)])
+    sample = "".join(lines[: min(count + 5, HEADER_ROWS)]).replace("\0", "")
     dialect = clevercsv.Detector().detect(sample, delimiters=list(DELIMITERS)) if sample.strip() else None
     return dialect.delimiter if dialect and dialect.delimiter in DELIMITERS else ","
 

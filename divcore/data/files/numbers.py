@@ -84,6 +84,8 @@ def resolve(parsed: Parsed, marks: set[str], decimal_comma_likely: bool) -> Pars
 
 def _parse_formatted(text: pd.Series) -> Parsed:
     bare = _without_currency(text.mask(text.isin(MISSING_NUMBER)).str.replace("\u2212", "-", regex=False))
+    # Accountants write -5 as (5) or as 5-.
+    bare = bare.str.replace(r"^\((.+)\)$|^(.+)-$", r"-\1\2", regex=True)
     present = bare.notna()
     fits = {mark: _matches(bare, mark) for mark in _GRAMMARS}
     mark = max(fits, key=lambda mark: fits[mark].sum())
