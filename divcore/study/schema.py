@@ -122,7 +122,7 @@ class FileDataset(Dataset):
     rows: dict[Name, Value | list[Value] | Range] = {}
     sheet: Name | None = None
     truth: Simulator | None = None  # the design that generated the file, where that is known
-    test: Names = []  # public files that the paper's analyses score the fits on
+    test: Names = []  # files, found as that one is, that the paper's analyses score the fits on
     optional: bool = False  # a file that cannot be had is reported as "not run"
 
     @model_validator(mode="after")

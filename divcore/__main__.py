@@ -1,0 +1,3 @@
+from divcore.cli import main
+
+main()

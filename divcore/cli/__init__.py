@@ -1,0 +1,21 @@
+"""The `divcore` command. Its modules import the rest of divcore on use, so that `--help` answers at once."""
+
+import sys
+
+from divcore.errors import InputError
+
+
+def main() -> None:
+    """Exit with 0 on success, 2 on bad input and 1 on anything else."""
+    from divcore.cli.app import app
+
+    arguments = sys.argv[1:]
+    split = arguments.index("--") if "--" in arguments else len(arguments)
+    try:
+        app(arguments[:split], prog_name="divcore", obj=arguments[split + 1 :])
+    except InputError as error:
+        print(f"Error: {error}", file=sys.stderr)
+        sys.exit(2)
+    except OSError as error:
+        print(f"Error: {error}. Finished work is kept; the same command resumes.", file=sys.stderr)
+        sys.exit(1)

@@ -1,0 +1,31 @@
+"""The commands. Each has its own module."""
+
+from typing import Annotated
+
+import typer
+
+from divcore.cli.fit import fit
+from divcore.cli.run import run
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+app.command()(run)
+app.command()(fit)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"divcore {version('divcore')}")
+        raise typer.Exit
+
+
+@app.callback()
+def divcore(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Show the version.")
+    ] = False,
+) -> None:
+    """Interventional distributions from an instrument: the DIV method as a reproducible pipeline."""

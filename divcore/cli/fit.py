@@ -1,0 +1,130 @@
+"""`divcore fit`: a study of one file, written from options."""
+
+import math
+import re
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from divcore.cli import options
+from divcore.errors import InputError
+
+SOURCE = "divcore fit"
+METHODS = ["div", "ols", "2sls"]
+SEEDS = 4
+REPLICATES_A_SEED = 25
+
+
+def _repeated(metavar: str, text: str) -> Any:
+    return Option(metavar=metavar, help=f"{text} Repeats.")
+
+
+def fit(
+    context: Context,
+    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet, Stata or Excel file.")],
+    outcome: Annotated[list[str], _repeated("COLUMN", "What the treatment affects.")],
+    treatment: Annotated[list[str], _repeated("COLUMN", "What is intervened on.")],
+    instrument: Annotated[list[str], _repeated("COLUMN", "Moves the outcome only through the treatment.")],
+    covariate: Annotated[list[str] | None, _repeated("COLUMN", "An observed control.")] = None,
+    categorical: Annotated[list[str] | None, _repeated("COLUMN", "Read these numbers as categories.")] = None,
+    weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
+    clusters: Annotated[str | None, Option(metavar="COLUMN", help="Groups of dependent rows.")] = None,
+    rows: Annotated[
+        list[str] | None, _repeated("COLUMN=VALUES", "Keep rows: sex=f, year=1,2 or age=30..50.")
+    ] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an Excel file.")] = None,
+    contrast: Annotated[list[str] | None, _repeated("X0,X1", "The effect of moving the treatment.")] = None,
+    level: Annotated[list[float] | None, _repeated("P", "A quantile level.")] = None,
+    threshold: Annotated[list[float] | None, _repeated("Y", "Report P(outcome <= Y).")] = None,
+    among: Annotated[
+        list[str] | None, _repeated("COLUMN=VALUES", "Also answer for this group of rows.")
+    ] = None,
+    at: Annotated[list[str] | None, _repeated("COLUMN=VALUE", "Also answer with this covariate set.")] = None,
+    draws: Annotated[int, Option(metavar="N", help="Export N interventional draws a treatment value.")] = 0,
+    confidence: Annotated[float, Option(metavar="P", help="Level of the intervals.")] = 0.95,
+    method: Annotated[list[str] | None, _repeated("NAME", f"Default: {', '.join(METHODS)}.")] = None,
+    seeds: Annotated[int, Option(min=1, metavar="N", help="Use seeds 0 to N-1.")] = SEEDS,
+    replicates: Annotated[
+        int, Option(min=0, metavar="N", help="DIV's bootstrap replicates a seed; 0 for no intervals.")
+    ] = REPLICATES_A_SEED,
+    device: options.Device = None,
+    results: options.Results = options.RESULTS,
+    cores: options.Cores = None,
+    profile: options.Profile = None,
+    account: options.Account = None,
+    partition: options.Partition = None,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Estimate a treatment's effects from your own file, with intervals and diagnostics."""
+    from divcore.cli.execution import execute
+    from divcore.cli.snakemake_process import Launch
+    from divcore.study.loading import parse_study
+
+    name = _study_name(file)
+    dataset = {
+        "file": str(file),
+        "outcome": outcome,
+        "treatment": treatment,
+        "instrument": instrument,
+        "covariates": covariate or [],
+        "categorical": categorical or [],
+        "weights": weights,
+        "clusters": clusters,
+        "rows": _selection("--rows", rows or []),
+        "sheet": sheet,
+    }
+    groups = {text: {"among": _selection("--among", [text])} for text in among or ()}
+    groups |= {f"at {text}": {"at": _selection("--at", [text])} for text in at or ()}
+    pairs = [options.halves("--contrast", text, ",", "0,1") for text in contrast or ()]
+    questions = {
+        "contrasts": [{"x0": _value(x0), "x1": _value(x1)} for x0, x1 in pairs],
+        "thresholds": threshold or [],
+        "groups": groups,
+        "draws": draws,
+        "confidence": confidence,
+    }
+    study = {
+        "name": name,
+        "title": f"The effect of {', '.join(treatment)} on {', '.join(outcome)}",
+        "seeds": seeds,
+        "device": device or "cpu",
+        "methods": {
+            label: {"replicates": replicates} if label == "div" else {} for label in method or METHODS
+        },
+        "questions": questions | ({"levels": level} if level else {}),
+        "datasets": {name: dataset},
+    }
+    launch = Launch(cores, profile, account, partition, context.obj)
+    try:
+        execute(parse_study(study, Path.cwd(), SOURCE), results, launch, dry_run)
+    except InputError as error:
+        # The user wrote no study, so a place in one would only confuse.
+        raise InputError(re.sub(rf"^{SOURCE}, at (datasets\.{name}(: |\.))?", "", str(error))) from error
+
+
+def _study_name(file: Path) -> str:
+    name = re.sub(r"\W+", "-", file.name.partition(".")[0])[:60].strip("-_")
+    return name if name.lower() not in ("", "store") else "fit"
+
+
+def _value(text: str) -> float | str:
+    try:
+        return float(text) if math.isfinite(float(text)) else text
+    except ValueError:
+        return text
+
+
+def _selection(option: str, conditions: list[str]) -> dict[str, Any]:
+    selection: dict[str, Any] = {}
+    for condition in conditions:
+        column, text = options.halves(option, condition, "=", "year=1991")
+        if column in selection:
+            raise InputError(f"{option} names {column!r} twice. List its values once, as in {column}=1,2.")
+        if ".." in text:
+            bounds = zip(("min", "max"), text.split("..", 1), strict=True)
+            selection[column] = {side: _value(bound) for side, bound in bounds if bound}
+        else:
+            values = [_value(part) for part in text.split(",")]
+            selection[column] = values if len(values) > 1 else values[0]
+    return selection

@@ -1,0 +1,42 @@
+"""`divcore run`."""
+
+from typing import Annotated
+
+from typer import Argument, Context, Option
+
+from divcore.cli import options
+
+
+def run(
+    context: Context,
+    study: Annotated[
+        str | None, Argument(help="A YAML file, `paper` or `benchmark`. Default: the default study.")
+    ] = None,
+    only: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run this experiment or data set. Repeats.")
+    ] = None,
+    method: Annotated[
+        list[str] | None, Option(metavar="NAME", help="Run this method of the study. Repeats.")
+    ] = None,
+    seeds: Annotated[int | None, Option(min=1, metavar="N", help="Use seeds 0 to N-1.")] = None,
+    swap: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="Replace a method: div=div_reference.")
+    ] = None,
+    device: options.Device = None,
+    results: options.Results = options.RESULTS,
+    cores: options.Cores = None,
+    profile: options.Profile = None,
+    account: options.Account = None,
+    partition: options.Partition = None,
+    dry_run: options.DryRun = False,
+) -> None:
+    """Run a study, and print its run folder. Flags after `--` go to Snakemake."""
+    from divcore.study.loading import load_study, narrow
+
+    swaps = dict(options.halves("--swap", pair, "=", "div=div_reference") for pair in swap or ())
+    chosen = narrow(load_study(study), only or (), method or (), seeds, swaps, device)
+
+    from divcore.cli.execution import execute
+    from divcore.cli.snakemake_process import Launch
+
+    execute(chosen, results, Launch(cores, profile, account, partition, context.obj), dry_run)

@@ -1,0 +1,1 @@
+"""From a study to keyed tasks, and from the tasks still missing to Snakemake's jobs."""

@@ -1,0 +1,64 @@
+"""Rough time and memory of each task, from the size of its data and its method."""
+
+from dataclasses import dataclass
+
+from divcore.data.shape import Shape
+from divcore.study.components import Component
+
+# Seconds of one core for a fit of 10,000 rows, by class name, where that differs much from the rest.
+_FIT_SECONDS = {"IVQR": 12.0, "DIVReference": 5_000.0}
+_NETWORK_SECONDS = 4.0
+_CLOSED_FORM_SECONDS = 1.0
+# The authors' recipe passes every row through its networks at once.
+_FULL_BATCH_BYTES_A_ROW = {"DIVReference": 40_000}
+_INTERPRETER_MB = 1_000
+_BYTES_A_CELL = 100
+# Bootstrap replicates train and answer together, so this many cost as much as the fit itself.
+_REPLICATES_A_FIT = 5
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    mem_mb: int
+    gpu: bool = False
+
+
+def _memory(shape: Shape, bytes_a_row: int = 0) -> int:
+    columns = len(shape.outcomes) + shape.treatment_width + shape.instrument_width + shape.covariate_width
+    return _INTERPRETER_MB + shape.rows * (max(columns, 10) * _BYTES_A_CELL + bytes_a_row) // 1_000_000
+
+
+def _size(shape: Shape) -> float:
+    """1 for the paper's designs. Smaller data cost about as much, because overhead dominates."""
+    return max(1.0, shape.rows / 10_000) * (1 + shape.covariate_width / 20)
+
+
+def _repeats(method: Component) -> float:
+    return 1 + method.settings.get("replicates", 0) / _REPLICATES_A_FIT
+
+
+def data_cost(shape: Shape) -> Cost:
+    return Cost(0.2 * _size(shape), _memory(shape))
+
+
+def fit_cost(shape: Shape, method: Component, device: str) -> Cost:
+    name = method.cls.__name__
+    seconds = _FIT_SECONDS.get(name, _NETWORK_SECONDS if method.cls.seeded else _CLOSED_FORM_SECONDS)
+    memory = _memory(shape, _FULL_BATCH_BYTES_A_ROW.get(name, 0))
+    return Cost(seconds * _size(shape) * _repeats(method), memory, device == "cuda")
+
+
+def estimate_cost(shape: Shape, method: Component, groups: int) -> Cost:
+    seconds = (3.0 if method.cls.distributional else 0.3) * _repeats(method) * (1 + groups)
+    return Cost(seconds + data_cost(shape).seconds, _memory(shape))
+
+
+def with_refits(estimate: Cost, fit: Cost, refits: int) -> Cost:
+    """Of an estimate that fits its method again, and queries each of those fits."""
+    return Cost(refits * (estimate.seconds + fit.seconds), max(estimate.mem_mb, fit.mem_mb))
+
+
+def summary_cost(estimates: int, cases: int) -> Cost:
+    """Of the tables or the report, which hold every estimate at once."""
+    return Cost(5 + 0.05 * estimates + 2 * cases, _INTERPRETER_MB + estimates)

@@ -1,0 +1,25 @@
+"""Answer a study's questions from one saved model."""
+
+import warnings
+from pathlib import Path
+
+from divcore.data.sample import Sample
+from divcore.errors import NotIdentifiedWarning
+from divcore.estimate.answers import estimate_fit
+from divcore.plan.tasks import Task
+from divcore.store.entries import MODEL, SAMPLE, TABLES, Store
+from divcore.study.questions import Questions
+from divcore.study.registry import load_class
+
+
+def build(task: Task, store: Store, folder: Path) -> None:
+    recipe = task.recipe
+    sample = Sample.load(store.read("data", recipe["data"]) / SAMPLE)
+    method = task.component("method").cls.load(store.read("fit", recipe["fit"]) / MODEL)
+    truth = task.component("truth").build() if "truth" in task.targets else None
+    with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):  # the tables say so
+        estimate = estimate_fit(method, sample, Questions.model_validate(recipe["questions"]), truth)
+        if "hook" in task.targets:
+            tests = [Path(task.paths[checksum]) for checksum in recipe["tests"]]
+            load_class(task.targets["hook"])(estimate, method, sample, recipe["experiment"], tests)
+    estimate.save(folder / TABLES)

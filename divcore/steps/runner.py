@@ -1,0 +1,68 @@
+"""Run tasks: skip what the store holds, and publish an entry only if its key still describes it."""
+
+import importlib
+import sys
+import time
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+
+from divcore.plan.tasks import Task
+from divcore.store.checksums import file_checksum
+from divcore.store.code import code_digest
+from divcore.store.entries import Store
+from divcore.store.environment import hardware, library_versions
+
+FAILED = "FAILED "
+
+
+def run_job(store: Store, tasks: Sequence[Task]) -> int:
+    """Run every task that can be run, whatever happens to the others, and return the exit status."""
+    failures: dict[str, str] = {}
+    for task in tasks:
+        if causes := failures.keys() & task.needs:
+            failures[task.key] = failures[min(causes)]
+            continue
+        try:
+            made = run_task(store, task)
+            print(
+                f"{task.step} {task.label}: {'made' if made else 'found'} {task.kind}/{task.key}", flush=True
+            )
+        except Exception as error:
+            traceback.print_exc()
+            failures[task.key] = f"{task.step} {task.label}: {' '.join(str(error).split()) or repr(error)}"
+    for failure in dict.fromkeys(failures.values()):
+        print(FAILED + failure, file=sys.stderr)
+    return 1 if failures else 0
+
+
+def run_task(store: Store, task: Task) -> bool:
+    """Make the task's entry unless it exists and is intact. True if it was made."""
+    if task.kind != "run" and store.record(task.kind, task.key):
+        return False
+    _check_unchanged(task)
+    build = importlib.import_module(f"divcore.steps.{task.step}").build
+    record = {"step": task.step, "recipe": task.recipe, "hardware": hardware()}
+    if task.kind == "run":
+        writing = store.sealing(task.recipe["config"]["name"], task.key)
+    else:
+        writing = store.writing(task.kind, task.key, record)
+    with writing as folder:
+        start = time.process_time()
+        timings = build(task, store, folder)
+        record |= timings or {"cpu_seconds": round(time.process_time() - start, 4)}
+        _check_unchanged(task)
+    return True
+
+
+def _check_unchanged(task: Task) -> None:
+    planned = task.recipe
+    files = {planned["checksum"]: task.paths["file"]} if task.step == "ingest" else {}
+    files |= {checksum: task.paths[checksum] for checksum in planned.get("tests", ())}
+    changed = [path for checksum, path in files.items() if file_checksum(Path(path)) != checksum]
+    if code_digest(task.code) != planned["code"]:
+        changed.append("the code")
+    if library_versions(planned["libraries"]) != planned["libraries"]:
+        changed.append("a library's version")
+    if changed:
+        raise RuntimeError(f"{changed[0]} has changed since this run was planned. Run the command again.")
