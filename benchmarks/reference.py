@@ -1,15 +1,15 @@
 """Run the authors' recipe in full on one of their files, and set its error beside the published one.
 
-Four blocks and 10,000 epochs take most of an hour on one core. Needs DIVCORE_DATA.
+Four blocks and 10,000 epochs take most of an hour on one core.
 """
 
 import argparse
-import os
 import time
 from pathlib import Path
 
 import pandas as pd
 
+from divcore.data import public
 from divcore.methods.div_reference import DIVReference
 from divcore.paper.means import error_on_test_file
 from divcore.paper.published import MEAN_ERRORS, public_file
@@ -22,9 +22,7 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--save", type=Path, help="where to keep the fitted model")
     options = parser.parse_args()
-    train, test = (
-        Path(os.environ["DIVCORE_DATA"], public_file(options.design, p)) for p in ("train", "test")
-    )
+    train, test = (public.public_file(public_file(options.design, p)).fetch() for p in ("train", "test"))
     rows = pd.read_csv(train)
 
     DIVReference(epochs=1).fit(rows["Y"], rows["X"], rows["Z"])  # keeps imports out of the timing

@@ -170,7 +170,7 @@ class Method:
     def among(self, conditions: Mapping[str, Any]) -> Self:
         """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""
         self._require_fit()
-        kept = populations.matching(self.population, self.covariates, conditions)
+        kept = populations.matching(self.population, conditions)
         group = copy.copy(self)
         group.population = self.population[kept]
         if self.population_weights is not None:
@@ -181,7 +181,7 @@ class Method:
         """A copy that sets the named covariates and averages over the rest."""
         self._require_fit()
         fixed = copy.copy(self)
-        fixed.population = populations.with_values(self.population, self.covariates, values)
+        fixed.population = populations.with_values(self.population, values)
         return fixed
 
     def summary(self, **questions: Any) -> pd.DataFrame:

@@ -19,7 +19,7 @@ class ControlFunction(Baseline):
 
     It assumes additive errors in both stages. Predictions average the residual's term over the training rows.
 
-    If the instrument moves the treatment but not its mean, `first_stage_identified` is false and queries warn.
+    If the instrument leaves the treatment's mean alone, `first_stage_identified` is false and queries warn.
     They still answer, so that a study can score how badly the method then fails.
     """
 
@@ -58,7 +58,7 @@ class ControlFunction(Baseline):
 
     def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
         if not self.first_stage_identified:
-            message = "The instrument does not move the treatment's mean, so this control function is not identified."
+            message = "The instrument does not move the treatment's mean, so this method is not identified."
             warnings.warn(message, NotIdentifiedWarning, stacklevel=2)
         basis = spline_basis(self._scaled_treatments(x), self.learned["knots"])
         regressors = with_intercept(basis, self._scaled_covariates(w, len(x)))

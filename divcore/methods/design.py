@@ -69,8 +69,7 @@ def spline_knots(values: np.ndarray, degrees: int) -> np.ndarray:
 def spline_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
     """Each column's natural cubic spline basis, side by side and without an intercept.
 
-    It is linear beyond the outer knots (Hastie, Tibshirani and Friedman 2009, equation 5.4). Tied knots
-    count once, so a two-valued column stays one column.
+    It is linear beyond the outer knots. Tied knots count once, so a two-valued column stays one column.
     """
     blocks = [values]
     for column, all_knots in zip(values.T, knots.T, strict=True):

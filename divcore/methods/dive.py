@@ -65,7 +65,7 @@ class DIVE(Baseline):
         instruments = networks.tensor(kernels.kernel_features(design.z, bandwidth=1), self.device)
         tested = kernels.kernel_features(design.z)
         uniform = (torch.arange(rows, device=self.device) + 0.5) / rows
-        # One increasing vector an arm: a free first entry, then positive steps. It starts as a line from -3 to 3.
+        # One increasing vector an arm: a free first entry, then positive steps. It starts from -3 to 3.
         rng = networks.generator(self.seed, self.name, self.device)
         free = 0.05 * torch.randn(order + 1, 2, generator=rng, device=self.device)
         free[0] -= 3

@@ -76,7 +76,7 @@ class HSICX(MeanNetwork):
             [inputs.shape[1], *([] if settings.linear else [settings.width]), 1], rng
         )
         if not settings.linear:
-            # Steep sigmoids spread over the data's range reach in a short run what flat ones need a long one for.
+            # Sigmoids that start steep and spread over the data's range need far fewer steps.
             network[0].normal_(std=2 / inputs.shape[1] ** 0.5, generator=rng)
             network[1].normal_(std=2, generator=rng)
         batches = networks.batches(torch.arange(len(y), device=self.device), settings.batch, rng)

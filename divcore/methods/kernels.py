@@ -48,7 +48,7 @@ def hsic(values: Tensor, features: Tensor) -> Tensor:
 
 
 def independence_test(first: np.ndarray, second: np.ndarray) -> tuple[float, float]:
-    """The HSIC statistic of two feature matrices and its p-value (gamma approximation, Gretton et al. 2008)."""
+    """The HSIC statistic of two feature matrices, and its p-value by the gamma approximation."""
     n = len(first)
     a, b = (features - features.mean(axis=0, dtype=np.float64) for features in (first, second))
     statistic = ((a.T @ b) ** 2).sum() / n

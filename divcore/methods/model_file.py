@@ -65,6 +65,7 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.history = description["history"]
     for name in FRAMES:
         setattr(model, name, _unpack(description["frames"][name], name, arrays))
+    model.population.attrs["pairs"] = model.covariates.pairs
     model.population_weights = arrays.get("population.weights")
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])
@@ -74,7 +75,8 @@ def _pack(frame: pd.DataFrame, prefix: str, arrays: dict[str, np.ndarray]) -> di
     """Add the frame's values to `arrays`, and return each column's levels, or None for numbers."""
     arrays[f"{prefix}.rows"] = frame.index.to_numpy(np.int64)
     layout: dict[str, Any] = dict.fromkeys(frame.columns)
-    for position, (name, column) in enumerate(frame.items()):
+    for position, name in enumerate(frame.columns):
+        column = frame[name]
         if isinstance(column.dtype, pd.CategoricalDtype):
             layout[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
             column = column.cat.codes
@@ -104,6 +106,6 @@ def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise InputError(f"{path} is damaged or is not a divcore model. Give a file from save().") from error
     if version > FORMAT_VERSION:
         raise InputError(
-            f"{path} has model format {version}, and this divcore reads up to {FORMAT_VERSION}. Upgrade divcore."
+            f"{path} has model format {version}; this divcore reads up to {FORMAT_VERSION}. Upgrade divcore."
         )
     return description, arrays

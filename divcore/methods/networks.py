@@ -76,7 +76,7 @@ def hold_out(count: int, share: float, rng: torch.Generator) -> tuple[Tensor, Te
 class Adam:
     """Adam on one flat buffer, of which the parameters become views.
 
-    The optimistic form (Daskalakis et al. 2018) takes twice this step and undoes the last.
+    The optimistic form takes twice this step and undoes the last.
     """
 
     def __init__(

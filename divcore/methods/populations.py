@@ -36,37 +36,37 @@ def representative_rows(rows: int, weights: np.ndarray | None, count: int) -> np
     return order[reach.searchsorted((rng.permutation(count) + 0.5) / count * reach[-1])]
 
 
-def matching(population: pd.DataFrame, columns: Columns, conditions: Mapping[str, Any]) -> np.ndarray:
+def matching(population: pd.DataFrame, conditions: Mapping[str, Any]) -> np.ndarray:
     """Which rows meet every condition: a value, a list of values, or inclusive bounds."""
     kept = np.ones(len(population), dtype=bool)
     for name, condition in conditions.items():
         if isinstance(condition, Mapping):
-            kept &= _within(population, columns, name, condition)
+            kept &= _within(population, name, condition)
         else:
-            values = _checked(columns, name, condition)
+            values = _checked(population, name, condition)
             kept &= population[name].isin(values).to_numpy()
     if not kept.any():
         raise InputError(f"No training row is in the group {dict(conditions)}. Widen the conditions.")
     return kept
 
 
-def with_values(population: pd.DataFrame, columns: Columns, values: Mapping[str, Any]) -> pd.DataFrame:
+def with_values(population: pd.DataFrame, values: Mapping[str, Any]) -> pd.DataFrame:
     result = population.copy()
     for name, value in values.items():
         if np.ndim(value) or isinstance(value, Mapping):
             raise InputError(f"Set the covariate {name!r} to one value, not {value!r}.")
-        result[name] = _checked(columns, name, value).repeat(len(result))
+        result[name] = _checked(population, name, value).repeat(len(result))
     return result
 
 
-def _within(population: pd.DataFrame, columns: Columns, name: str, bounds: Mapping[str, Any]) -> np.ndarray:
+def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> np.ndarray:
     if not bounds or set(bounds) - {"min", "max"}:
         raise InputError(f"Bounds on {name!r} take the keys 'min' and 'max', not {list(bounds)}.")
     kept = np.ones(len(population), dtype=bool)
     for side, bound in bounds.items():
         if bound is None:
             continue
-        value = _checked(columns, name, bound)[0]
+        value = _checked(population, name, bound)[0]
         column = population[name]
         if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
             raise InputError(f"The levels of {name!r} have no order. List the levels you want.")
@@ -74,7 +74,8 @@ def _within(population: pd.DataFrame, columns: Columns, name: str, bounds: Mappi
     return kept
 
 
-def _checked(columns: Columns, name: str, values: Any) -> Any:
+def _checked(population: pd.DataFrame, name: str, values: Any) -> Any:
+    columns = Columns.of(population)
     if name not in columns.names:
         known = ", ".join(map(repr, columns.names)) or "none"
         raise InputError(f"{name!r} is not a covariate of this model. Its covariates are: {known}.")

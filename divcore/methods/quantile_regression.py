@@ -1,7 +1,7 @@
 """Many linear quantile regressions on one design at once.
 
-The solver is the Frisch-Newton interior point method (Portnoy and Koenker 1997). A general LP solver takes
-some twenty times as long, and IVQR needs a thousand regressions a fit.
+The solver is the Frisch-Newton interior point method, vectorised over problems. IVQR needs hundreds of
+regressions a fit, too many for a general LP solver.
 """
 
 import numpy as np

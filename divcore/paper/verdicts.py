@@ -17,7 +17,7 @@ EXACT_SHARE = 0.001
 AGREEMENT_ERRORS = 2
 RULE = (
     f"An error is replicated when our mean over seeds is within a factor of {ERROR_FACTOR} of the published "
-    f"one, and otherwise better or worse. A deterministic result must match to {EXACT_SHARE:.1%}, or it differs. "
+    f"one, and otherwise better or worse. A deterministic result must match to {EXACT_SHARE:.1%}. "
     "For the colonial origins data the authors give no number for DIV, only that it agrees with the original "
     f"study: its slope between the quartiles must be within {AGREEMENT_ERRORS} standard errors of 2SLS."
 )

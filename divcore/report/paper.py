@@ -21,6 +21,12 @@ EXPERIMENTS = {
     "colonial_origins": "Colonial origins: the slope of log income in protection against expropriation.",
     "single_cell": "Single cell: least, median and greatest squared error over the test environments.",
 }
+TWO_DIVS = (
+    "The method “div” is divcore's tuned estimator, and “div_reference” is the authors' recipe. Both are set "
+    "against the published DIV, so only the second tests the recipe itself. The neural baselines train for "
+    "fewer steps than the originals."
+)
+SOURCE = "Published values were recomputed from the predictions in aholovchak/DIV at commit 7375026."
 CONSTANTS = {"training_mean": "Constant: training mean", "test_mean": "Constant: test mean"}
 
 
@@ -43,16 +49,7 @@ def _verdicts(verdicts: pd.DataFrame) -> Iterator[Block]:
         for method, ratios in files.groupby("method", sort=False)["ratio"]
     ]
     yield Finding("The published figures", f"Of {len(verdicts)} comparisons: {counts}.", multiples)
-    yield Items(
-        [
-            ("Two DIVs", "The method “div” is divcore's tuned estimator, and “div_reference” is the authors' "
-             "recipe. Both are set against the published DIV, so only the second tests the recipe itself. "
-             "The neural baselines train for fewer steps than the originals."),
-            ("Rule", RULE),
-            ("Source", "Published values were recomputed from the predictions in the authors' repository, "
-             "aholovchak/DIV at commit 7375026."),
-        ]
-    )  # fmt: skip
+    yield Items([("Two DIVs", TWO_DIVS), ("Rule", RULE), ("Source", SOURCE)])
     errors = verdicts[verdicts["metric"] != "slope"].dropna(subset="ratio")
     if len(errors):
         caption = (
@@ -75,7 +72,7 @@ def _with_spread(mean: float, sd: float) -> str:
     if pd.isna(mean):
         return ""
     # A deterministic method has no spread, beyond rounding in the mean.
-    return text.number(mean) + (f" ± {text.number(sd, 2)}" if sd > 1e-9 * abs(mean) else "")
+    return text.number(mean) + (f" ± {text.number(sd, mean)}" if sd > 1e-9 * abs(mean) else "")
 
 
 def _verdict_rows(rows: pd.DataFrame) -> pd.DataFrame:
@@ -119,13 +116,13 @@ def _fresh_coefficients(run: RunTables) -> Iterator[Block]:
     if errors.empty:
         return
     yield Text(
-        "Each published coefficient error comes from one data set, where luck counts for much. Here every seed "
+        "Each published coefficient error comes from one data set, so luck counts for much. Here each seed "
         "draws new rows. 2SLS cannot separate two treatments with one binary instrument."
     )
     rows = [
         (
             dataset,
-            text.method_title(method),
+            text.method_title(str(method)),
             _with_spread(e.mean(), e.std()),
             text.number(e.median()),
             e.count(),
@@ -154,16 +151,16 @@ def _single_cell(run: RunTables) -> Iterator[Block]:
         instability = {method: _with_spread(values.mean(), values.std()) for method, values in scores}
         rows = [
             (
-                CONSTANTS.get(name) or text.method_title(name),
+                CONSTANTS.get(str(name)) or text.method_title(str(name)),
                 *map(text.number, column.quantile([0, 0.5, 1])),
-                instability.get(name, ""),
+                instability.get(str(name), ""),
             )
             for name, column in by_method.join(constants).items()
         ]
         yield Table(
             pd.DataFrame(rows, columns=["Predictor", "Least", "Median", "Greatest", "Instability"]),
-            "Squared error over the test environments, and how far predictions disagree when each knock-down is "
-            "left out in turn. Instability is blank for a method that is not identified with one environment fewer.",
+            "Squared error over the test environments, and how far predictions disagree when each "
+            "knock-down is left out in turn. That is blank for a method that is then not identified.",
         )
 
 
@@ -171,10 +168,15 @@ def _environment_figure(by_method: pd.DataFrame, constants: pd.DataFrame) -> mat
     figure, (axes,) = style.panels(1)
     levels = np.linspace(0, 1, len(by_method))
     for method, errors in by_method.items():
-        axes.plot(levels, np.sort(errors), **style.method_style(method))
+        axes.plot(levels, np.sort(errors), **style.method_style(str(method)))
     for (name, errors), dash in zip(constants.items(), ("-", ":"), strict=True):
         axes.plot(
-            levels, np.sort(errors), color=style.INK, linestyle=dash, linewidth=0.9, label=CONSTANTS[name]
+            levels,
+            np.sort(errors),
+            color=style.INK,
+            linestyle=dash,
+            linewidth=0.9,
+            label=CONSTANTS[str(name)],
         )
     axes.set_yscale("log")
     style.log_ticks(axes.yaxis)
