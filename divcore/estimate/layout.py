@@ -88,8 +88,8 @@ def check_questions(questions: Questions, sample: Sample) -> None:
             raise InputError(f"questions.groups: {EVERYONE!r} labels the whole sample. Choose another name.")
         try:
             conditions = group.model_dump()
-            populations.matching(sample.w, Columns.of(sample.w), conditions["among"])
-            populations.with_values(sample.w.iloc[:1], Columns.of(sample.w), conditions["at"])
+            populations.matching(sample.w, conditions["among"])
+            populations.with_values(sample.w.iloc[:1], conditions["at"])
         except InputError as error:
             raise InputError(f"questions.groups.{name}: {error}") from error
     each = len(layout.curve.x) * (1 + len(questions.levels)) + len(layout.arms.x) * questions.draws

@@ -99,7 +99,11 @@ def _diagnostics(run: RunTables, name: str) -> Iterator[Block]:
         term for term, status in zip(terms, checks["status"], strict=True) if status == "warning"
     )
     yield Heading("Can the instrument and the fit be trusted?")
-    yield Items(list(zip(terms, checks["meaning"], strict=True)), flagged)
+    yield Items(list(zip(terms, checks["meaning"] + checks["p_value"].map(_p_value), strict=True)), flagged)
+
+
+def _p_value(p: float) -> str:
+    return "" if pd.isna(p) else " (p < 0.001)" if p < 0.001 else f" (p = {p:.3f})"
 
 
 def _data(run: RunTables, name: str) -> Iterator[Block]:
@@ -111,7 +115,7 @@ def _data(run: RunTables, name: str) -> Iterator[Block]:
     yield Text(
         f"Of {counts.rows_in_file:,.0f} rows in {source}, {counts.rows_used:,.0f} were used by every method. "
         f"{counts.rows_in_file - counts.rows_selected:,.0f} were outside the study's selection and "
-        f"{counts.rows_selected - counts.rows_used:,.0f} were dropped. The file was read as {counts['format']}."
+        f"{counts.rows_selected - counts.rows_used:,.0f} were dropped. Format: {counts['format']}."
     )
     titles = {
         "column": "Column",

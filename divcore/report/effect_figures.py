@@ -161,9 +161,11 @@ def shade_extrapolation(ax: Axes, rows: pd.DataFrame, support: pd.DataFrame) -> 
 
 def limit_to_body(ax: Axes, rows: pd.DataFrame) -> None:
     """Show the outcomes between the lowest 0.2% and the highest 99.8% point of these distributions."""
-    body = rows.loc[rows["cdf"].between(0.002, 0.998), "y"]
-    if body.nunique() > 1:
-        ax.set_xlim(body.min(), body.max())
+    y = np.unique(rows["y"])
+    first = y.searchsorted(rows.loc[rows["cdf"] >= 0.002, "y"].min()) - 1
+    last = y.searchsorted(rows.loc[rows["cdf"] <= 0.998, "y"].max()) + 1
+    if len(body := y[max(first, 0) : last + 1]) > 1:
+        ax.set_xlim(body[0], body[-1])
 
 
 def context(row: Any) -> str:

@@ -136,6 +136,6 @@ def _interval_note(rows: pd.DataFrame) -> str:
 
 
 def _score_cell(row: Any) -> str:
-    spread = f"\n({text.number(row.sd, row.mean)})" if row.seeds > 1 else ""
+    spread = f"\n({text.number(row.sd, 10 * row.sd)})" if row.seeds > 1 else ""
     partial = f"\n{row.seeds} of {row.seeds_fitted} seeds identified" if row.seeds < row.seeds_fitted else ""
     return text.number(row.mean) + spread + partial

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from divcore.estimate.record import ASSOCIATION, EVERYONE, NOT_IDENTIFIED
@@ -24,6 +25,10 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
             continue
         is_scored = len(select(scored, method=effects["method"].iloc[0])) > 0
         sentences = list(_accuracy(scored) if is_scored else _effects(effects))
+        if "columns" in tables:
+            outcomes = select(tables["columns"], dataset=dataset.dataset, role="outcome")
+            recoded = outcomes[outcomes["read_as"].str.endswith(" as 1")]
+            sentences += [(DETAIL, f"{row['column']} is {row.read_as}.") for _, row in recoded.iterrows()]
         if not dataset.truth_known and "diagnostics" in tables:
             flagged = select(tables["diagnostics"], dataset=dataset.dataset, status="warning")
             sentences += [
@@ -63,7 +68,9 @@ def _effect(rows: pd.DataFrame) -> Sentences:
     yield ANSWER, f"Moving {move} changes the mean of {lead.outcome} by {size}."
     yield DETAIL, f"That is the estimate of {method}{_certainty(lead)}."
     quantiles = [row for _, row in select(rows, estimand="qte", method=lead.method).iterrows()]
-    if len(quantiles) > 1:
+    if len(quantiles) > 1 and np.allclose([q.estimate for q in quantiles], lead.estimate, rtol=1e-3, atol=0):
+        yield DETAIL, "The fitted model shifts every quantile by that same amount."
+    elif len(quantiles) > 1:
         low, high = (
             f"{text.percent(q.level)} quantile by {_with_interval(q)}" for q in (quantiles[0], quantiles[-1])
         )
