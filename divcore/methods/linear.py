@@ -5,6 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from divcore.data.collinearity import independent_columns
+from divcore.errors import FitError
 from divcore.methods import arguments
 from divcore.methods.baseline import Baseline
 from divcore.methods.design import Design, with_intercept
@@ -22,20 +24,32 @@ class LinearRegression(Baseline):
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
         from linearmodels.iv import IV2SLS
 
-        exogenous = with_intercept(design.w)
+        # Two categorical columns can share a dummy. The repeat is left out, and its coefficient stays zero.
+        covariates = design.w[:, (kept_w := independent_columns(design.w))]
+        kept_x, kept_z = (_new_columns(covariates, block) for block in (design.x, design.z))
         if self.uses_instrument:
-            regressors: tuple[Any, ...] = (exogenous, design.x, design.z)
+            regressors: tuple[Any, ...] = (
+                with_intercept(covariates),
+                design.x[:, kept_x],
+                design.z[:, kept_z],
+            )
         else:
-            regressors = (np.hstack([exogenous, design.x]), None, None)
+            regressors = (with_intercept(covariates, design.x[:, kept_x]), None, None)
         errors: dict[str, Any] = {"cov_type": "robust"}
         if design.clusters is not None:
             errors = {"cov_type": "clustered", "clusters": design.clusters}
-        fits = [
-            IV2SLS(y, *regressors, weights=design.weights).fit(debiased=True, **errors) for y in design.y.T
-        ]
+        try:
+            fits = [
+                IV2SLS(y, *regressors, weights=design.weights).fit(debiased=True, **errors)
+                for y in design.y.T
+            ]
+        except (ValueError, np.linalg.LinAlgError) as error:
+            raise FitError(f"{self.name} cannot be fitted to these columns: {error}") from error
+        slots = np.eye(1 + design.w.shape[1] + design.x.shape[1])
+        place = slots[:, [0, *(1 + j for j in kept_w), *(1 + design.w.shape[1] + j for j in kept_x)]]
         return {
-            "coefficients": np.column_stack([fit.params for fit in fits]),
-            "covariance": np.stack([fit.cov for fit in fits]),
+            "coefficients": place @ np.column_stack([fit.params for fit in fits]),
+            "covariance": place @ np.stack([fit.cov for fit in fits]) @ place.T,
         }
 
     def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
@@ -64,3 +78,8 @@ class LinearRegression(Baseline):
             lambda: self._error_of(self._regressors(high, w) - self._regressors(low, w)), len(low)
         )
         return arguments.without_point_axis(error, self.treatments, x1, x0)
+
+
+def _new_columns(covariates: np.ndarray, block: np.ndarray) -> list[int]:
+    width = covariates.shape[1]
+    return [j - width for j in independent_columns(np.hstack([covariates, block])) if j >= width]

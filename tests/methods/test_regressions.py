@@ -79,6 +79,16 @@ def test_several_outcomes_and_a_large_offset(method):
     np.testing.assert_allclose(both.ate(1e9 + 1, 1e9), expected, atol=1e-5)
 
 
+@pytest.mark.parametrize("method", [OLS, TwoStageLeastSquares])
+def test_categories_that_share_a_dummy(method):
+    town = np.resize(["a", "b", "c", "abroad"], 600)
+    job = np.where(town == "abroad", "unknown", np.resize(["farm", "shop", "mill"], 600))
+    w = pd.DataFrame({"town": town, "job": job})
+    model = method().fit(Y, X, Z, w)
+    expected = method().fit(Y, X, Z, pd.get_dummies(w, drop_first=True).drop(columns="job_unknown"))
+    np.testing.assert_allclose(model.interval("mean", [0, 1]), expected.interval("mean", [0, 1]))
+
+
 def test_two_treatments_need_two_instruments():
     with pytest.raises(InputError, match="as many instrument columns"):
         TwoStageLeastSquares().fit(Y, np.column_stack([X, W]), Z)
