@@ -39,7 +39,7 @@ def estimate_fit(
     if known is not None and method.identified:
         scores.add_scores(estimate, method, known, layout, questions.levels)
         if method.distributional and len(sample.x.columns) == 1 and layout.curve.labels["continuous"].all():
-            estimate.add("samples", _scatter(method, known, sample.x))
+            estimate.add("samples", _scatter(method, known))
     if estimate.status == NOT_IDENTIFIED:
         # A control function still answers when its first stage sees nothing. It is scored, but not shown.
         for name in ("curves", "effects"):
@@ -155,9 +155,9 @@ def density(cdf: np.ndarray, y: np.ndarray, discrete: bool) -> np.ndarray:
     )
 
 
-def _scatter(method: Method, truth: Truth, x: pd.DataFrame) -> pd.DataFrame:
+def _scatter(method: Method, truth: Truth) -> pd.DataFrame:
     """One true and one estimated draw at evenly spaced quantiles of the treatment."""
-    order = np.arange(SCATTER_POINTS)
+    x, order = truth.reference.x, np.arange(SCATTER_POINTS)
     points = x.quantile((order + 0.5) / SCATTER_POINTS).reset_index(drop=True)
     # Points may share their noise, so each takes a different one of its draws.
     picked = np.random.default_rng(0).permutation(SCATTER_POINTS)

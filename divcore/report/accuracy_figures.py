@@ -19,6 +19,7 @@ def samples_and_quantiles(samples: pd.DataFrame, quantiles: pd.DataFrame) -> Fig
     look = style.method_style(first.method)
     chosen = select(quantiles, level=ILLUSTRATED_LEVELS)
     lines = split(along_treatment(chosen if len(chosen) else quantiles), ["level"])
+    start, stop = max(x.min(), lines[0]["x"].min()), min(x.max(), lines[0]["x"].max())
     figure, (left, right) = style.panels(2, height=2.9, sharex=True, sharey=True)
     for ax, column, color in ((left, "truth", style.GREY), (right, "value", look["color"])):
         sns.scatterplot(x=x, y=samples[column], ax=ax, color=color, s=7, alpha=0.35, linewidth=0)
@@ -26,18 +27,10 @@ def samples_and_quantiles(samples: pd.DataFrame, quantiles: pd.DataFrame) -> Fig
             ax.plot(line["x"], line["truth"], **style.TRUTH)
     for line in lines:
         right.plot(line["x"], line["estimate"], **look)
-        shown = line[line["x"] <= x.max()].iloc[-1]
-        for ax, column in ((left, "truth"), (right, "estimate")):
-            ax.annotate(
-                text.percent(shown.level),
-                (1, shown[column]),
-                (3, 0),
-                xycoords=("axes fraction", "data"),
-                textcoords="offset points",
-                va="center",
-                fontsize=7,
-            )
-    left.set_xlim(x.min(), x.max())
+        shown = line[line["x"] <= stop].iloc[-1]
+        style.label_line(left, text.percent(shown.level), shown.truth)
+        style.label_line(right, text.percent(shown.level), shown.estimate)
+    left.set_xlim(start, stop)
     style.label(left, first.treatment, first.outcome, "True distribution")
     style.label(right, first.treatment, title=f"Estimated by {look['label']}")
     style.shared_legend(figure)

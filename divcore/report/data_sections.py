@@ -24,14 +24,19 @@ def data_sections(run: RunTables) -> list[Section]:
     ]
     return [
         Section(
-            name, [*_effects(run, name, place < MAX_ILLUSTRATED), *_diagnostics(run, name), *_data(run, name)]
+            f"Results: {name}",
+            [*_effects(run, name, place < MAX_ILLUSTRATED), *_diagnostics(run, name), *_data(run, name)],
         )
         for place, name in enumerate(names)
     ]
 
 
+def _shown(run: RunTables, table: str, **values: object) -> pd.DataFrame:
+    return display.without_binary_quantiles(run.rows(table, **values), run["distributions"])
+
+
 def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
-    effects = run.rows("effects", dataset=name)
+    effects = _shown(run, "effects", dataset=name)
     yield from islice(display.effect_tables(effects), MAX_TABLES)
     if note := left_out(effects.groupby(display.CONTRAST).ngroups, MAX_TABLES, "effects"):
         yield Text(f"Contrasts:{note}")
@@ -40,6 +45,8 @@ def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
         yield Text(
             f"The numbers for {titles} make no use of the instrument: they are associations, not effects."
         )
+    if effects["group"].nunique() > 1 and len(select(effects, method=["2sls", "ols"])):
+        yield Text("OLS and 2SLS fit one effect for everyone, so theirs is the same in every group.")
     if not (effects["status"] == IDENTIFIED).any() and len(ignoring) < effects["method"].nunique():
         yield Text("No effect is identified, so no curve or distribution is drawn.")
         return
@@ -50,7 +57,7 @@ def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
 
 
 def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block]:
-    profile = run.rows("quantile_effects", dataset=name)
+    profile = _shown(run, "quantile_effects", dataset=name)
     if len(profile) and profile["estimate"].notna().any():
         band = " The band is pointwise." if profile["lower"].notna().any() else ""
         yield Figure(
@@ -68,7 +75,7 @@ def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block
             f"{text.method_title(rows['method'].iloc[0])}. Densities are smoothed and long tails are cut; a "
             "value that many rows share, such as zero, shows best in the cumulative probability.",
         )
-    rows = run.rows("pooled_curves", dataset=name, continuous=True)
+    rows = _shown(run, "pooled_curves", dataset=name, continuous=True)
     if len(rows):
         yield Figure(
             f"{name}_curves",
@@ -112,11 +119,14 @@ def _data(run: RunTables, name: str) -> Iterator[Block]:
         return
     counts, source = reading.iloc[0], run.rows("datasets", dataset=name)["source"].iloc[0]
     yield Heading("The data")
-    yield Text(
-        f"Of {counts.rows_in_file:,.0f} rows in {source}, {counts.rows_used:,.0f} were used by every method. "
-        f"{counts.rows_in_file - counts.rows_selected:,.0f} were outside the study's selection and "
-        f"{counts.rows_selected - counts.rows_used:,.0f} were dropped. Format: {counts['format']}."
-    )
+    sentences = [
+        f"Every method used {counts.rows_used:,.0f} of the {counts.rows_in_file:,.0f} rows in {source}."
+    ]
+    if unselected := counts.rows_in_file - counts.rows_selected:
+        sentences.append(f"Outside the study's selection: {unselected:,.0f}.")
+    if dropped := counts.rows_selected - counts.rows_used:
+        sentences.append(f"Dropped for a missing value: {dropped:,.0f}.")
+    yield Text(" ".join([*sentences, f"Format: {counts['format']}."]))
     titles = {
         "column": "Column",
         "role": "Role",

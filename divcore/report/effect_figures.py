@@ -180,24 +180,18 @@ def _mean_panel(ax: Axes, rows: pd.DataFrame) -> None:
 
 
 def _quantile_panel(ax: Axes, rows: pd.DataFrame) -> None:
-    first = rows.iloc[0]
-    lines = split(select(rows, statistic="quantile"), ["level"], len(rows))
-    color = style.method_style(first.method)["color"]
+    first, quantiles = rows.iloc[0], select(rows, statistic="quantile")
+    if quantiles.empty:
+        ax.set_visible(False)
+        return
+    lines = split(quantiles, ["level"], len(rows))
+    color, labelled = style.method_style(first.method)["color"], -np.inf
     for place in np.unique(np.linspace(0, len(lines) - 1, 5).round().astype(int)):
         line = lines[place]
-        level = line["level"].iloc[0]
-        ax.plot(line["x"], line["estimate"], color=color, linewidth=1.8 - 2.2 * abs(level - 0.5))
-        end = (line["x"].iloc[-1], line["estimate"].iloc[-1])
-        ax.annotate(
-            text.percent(level),
-            end,
-            (3, 0),
-            textcoords="offset points",
-            va="center",
-            fontsize=7,
-            color=color,
-            annotation_clip=False,
-        )
+        end = line.iloc[-1]
+        ax.plot(line["x"], line["estimate"], color=color, linewidth=1.8 - 2.2 * abs(end.level - 0.5))
+        if end.estimate - labelled > 0.04 * np.ptp(ax.get_ylim()):  # labels must not overlap
+            style.label_line(ax, text.percent(end.level), labelled := end.estimate)
     style.label(ax, first.treatment, title=f"Quantiles, {text.method_title(first.method)}")
 
 

@@ -141,7 +141,8 @@ def _skipped(skipped: pd.DataFrame) -> Iterator[Block]:
 
 def _about(holds_rows: bool) -> list[tuple[str, str]]:
     folder = (
-        "The run folder holds rows of your data, so take care in sharing it."
+        "The run folder holds rows of your data: its saved models keep the covariates. To leave them out, "
+        "set save_models: false in the study."
         if holds_rows
         else "The run folder holds no rows of your data."
     )

@@ -72,6 +72,8 @@ def paper_style() -> AbstractContextManager[None]:
         "axes.linewidth": 0.7,
         "axes.titlelocation": "left",
         "axes.formatter.limits": (-5, 7),
+        "figure.constrained_layout.hspace": 0.06,
+        "figure.constrained_layout.wspace": 0.04,
         "legend.frameon": False,
         "legend.handlelength": 2.6,
         **{f"{axis}tick.major.{key}": size for axis in "xy" for key, size in (("size", 3), ("width", 0.7))},
@@ -113,6 +115,14 @@ def label(axes: Axes, x: str = "", y: str = "", title: str = "") -> None:
     axes.set_xlabel(wrapped(x, letters))
     axes.set_ylabel(wrapped(y, 30 if letters < 40 else 38))
     axes.set_title(wrapped(title, letters))
+
+
+def label_line(axes: Axes, name: str, height: float) -> None:
+    """Name a line where it meets the right edge."""
+    place = ("axes fraction", "data")
+    axes.annotate(
+        name, (1, height), (3, 0), xycoords=place, textcoords="offset points", va="center", fontsize=7
+    )
 
 
 def wrapped(words: str, letters: int) -> str:

@@ -39,6 +39,15 @@ def in_group(group: str) -> str:
     return "" if group == EVERYONE else f", in the group {group}"
 
 
+def without_binary_quantiles(rows: pd.DataFrame, distributions: pd.DataFrame) -> pd.DataFrame:
+    """The mean says all there is about a two-valued outcome, so its quantiles are left to the CSV files."""
+    if rows.empty or distributions.empty:
+        return rows
+    values = distributions.groupby(["dataset", "outcome"])["y"].nunique()
+    binary = pd.MultiIndex.from_frame(rows[["dataset", "outcome"]]).isin(values.index[values == 2])
+    return rows[~binary | rows["level"].isna()]
+
+
 def effect_tables(effects: pd.DataFrame) -> Iterator[Table]:
     """For each contrast: the average and quantile effects, one column a method."""
     for _, rows in effects.groupby(CONTRAST, sort=False):

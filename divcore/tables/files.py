@@ -38,7 +38,11 @@ def write_table(run: Path, name: str, table: pd.DataFrame) -> None:
 
     table = table.copy()
     for column in table.select_dtypes(exclude=["number", "bool"]):
-        changed = {cell: safe(cell) for cell in table[column].unique() if safe(cell) is not cell}
+        changed = {
+            cell: safe(cell)
+            for cell in table[column].unique()
+            if isinstance(cell, str) and safe(cell) != cell
+        }
         if changed:
             table[column] = table[column].astype(object).replace(changed)
     (run / "tables").mkdir(parents=True, exist_ok=True)
@@ -51,7 +55,6 @@ def read_table(path: Path) -> pd.DataFrame:
         dtype=dict.fromkeys(TEXT_COLUMNS, str),
         keep_default_na=False,
         na_values=[""],
-        float_precision="round_trip",
         low_memory=False,
     )
     for column in table.columns:

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import ASSOCIATION, EVERYONE, NOT_IDENTIFIED
+from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED
 from divcore.tables import display, text
 from divcore.tables.files import select
 
@@ -24,11 +24,13 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
         if effects.empty:
             continue
         is_scored = len(select(scored, method=effects["method"].iloc[0])) > 0
-        sentences = list(_accuracy(scored) if is_scored else _effects(effects))
-        if "columns" in tables:
-            outcomes = select(tables["columns"], dataset=dataset.dataset, role="outcome")
-            recoded = outcomes[outcomes["read_as"].str.endswith(" as 1")]
-            sentences += [(DETAIL, f"{row['column']} is {row.read_as}.") for _, row in recoded.iterrows()]
+        columns = select(tables.get("columns", pd.DataFrame()), dataset=dataset.dataset, role="outcome")
+        codings = {
+            row["column"]: row.read_as for _, row in columns.iterrows() if row.read_as.endswith(" as 1")
+        }
+        sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings))
+        if not dataset.truth_known and "support" in tables:
+            sentences += _extrapolations(effects, select(tables["support"], dataset=dataset.dataset))
         if not dataset.truth_known and "diagnostics" in tables:
             flagged = select(tables["diagnostics"], dataset=dataset.dataset, status="warning")
             sentences += [
@@ -38,7 +40,8 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
     return pd.DataFrame(found, columns=["dataset", "kind", "text"])
 
 
-def _effects(effects: pd.DataFrame) -> Sentences:
+def _effects(effects: pd.DataFrame, codings: dict[str, str]) -> Sentences:
+    """`codings` says which word of a yes-or-no outcome counts as 1."""
     lead = effects.iloc[0]
     if lead.status == NOT_IDENTIFIED:
         treatments, outcomes = (" and ".join(effects[role].unique()) for role in ("treatment", "outcome"))
@@ -49,6 +52,8 @@ def _effects(effects: pd.DataFrame) -> Sentences:
     contrasts = [rows for _, rows in effects.groupby(display.CONTRAST, sort=False)]
     for rows in contrasts[:MAX_CONTRASTS]:
         yield from _effect(rows)
+        if (outcome := rows["outcome"].iloc[0]) in codings:
+            yield DETAIL, f"The outcome {outcome} is {codings[outcome]}."
     if len(contrasts) > MAX_CONTRASTS:
         yield DETAIL, f"Another {len(contrasts) - MAX_CONTRASTS} contrasts are in tables/effects.csv."
 
@@ -76,8 +81,18 @@ def _effect(rows: pd.DataFrame) -> Sentences:
         )
         yield DETAIL, f"The same move changes the {low} and the {high}."
     others = [_beside(row) for _, row in select(averages.iloc[1:], method=["2sls", "ols"]).iterrows()]
-    if others:
+    if others and lead.group == EVERYONE:  # neither method lets the effect differ between groups
         yield DETAIL, f"For the mean, {'; '.join(others)}."
+
+
+def _extrapolations(effects: pd.DataFrame, support: pd.DataFrame) -> Sentences:
+    for _, reach in support.iterrows():
+        asked = select(effects, treatment=reach.treatment, status=IDENTIFIED)
+        values = np.unique(asked[["x0", "x1"]].to_numpy(dtype=float))
+        if len(outside := values[(values < reach.lower) | (values > reach.upper)]):
+            low, high, *beyond = text.settings([float(reach.lower), float(reach.upper), *outside.tolist()])
+            where = f"The data inform {reach.treatment} from {low} to {high}"
+            yield CAUTION, f"{where}, so an answer at {' or '.join(beyond)} is an extrapolation."
 
 
 def _beside(row: Any) -> str:

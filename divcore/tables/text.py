@@ -31,7 +31,7 @@ METRIC_TITLES = {
     "conditional_ate_rmse": "Root mean squared error of the conditional effect",
 }
 
-_FORMULA_START = ("=", "+", "-", "@", "\t", "\r", "'")
+_FORMULA_START = ("=", "+", "-", "@", "\t", "\n", "'")
 _NEGATIVE_NUMBER = re.compile(r"-\d+\.?\d*(e[+-]?\d+)?")
 _FLOAT = re.compile(r"-?\d+(\.\d+(e[+-]\d+)?|e[+-]\d+)")
 _LATEX = {
@@ -70,7 +70,7 @@ def settings(values: Iterable[str | float]) -> list[str]:
     gap = min((high - low for low, high in pairwise(sorted(set(numbers.values())))), default=math.inf)
 
     def shortened(value: float) -> str:
-        written = number(value, min(abs(value), 10 * gap))
+        written = number(value, abs(value) if gap == math.inf else min(max(abs(value), gap / 10), 10 * gap))
         plain = written.rstrip("0").rstrip(".") if "." in written and "e" not in written else written
         return plain if abs(value) >= 10_000 else plain.replace(",", "")  # a year has no comma
 
@@ -89,6 +89,7 @@ def percent(share: float) -> str:
 
 def spreadsheet_safe(cell: str) -> str:
     """Put an apostrophe before text that a spreadsheet would run as a formula."""
+    cell = cell.replace("\r", "\n")  # the CSV writer would leave a lone carriage return unquoted
     return f"'{cell}" if cell.startswith(_FORMULA_START) and not _NEGATIVE_NUMBER.fullmatch(cell) else cell
 
 

@@ -65,10 +65,11 @@ def write_tables(
         errors = league.comparable_errors(tables["score_summary"], tables["fits"])
     if len(errors):
         tables["league"] = league.league_table(errors, tables["timings"])
-    tables["findings"] = findings_table(tables, errors)
+    shown = display.without_binary_quantiles(tables["effects"], tables.get("distributions", pd.DataFrame()))
+    tables["findings"] = findings_table(tables | {"effects": shown}, errors)
     for name, table in tables.items():
         write_table(run, name, table)
-    _write_latex(run, tables)
+    _write_latex(run, tables | {"effects": shown})
     return tables
 
 

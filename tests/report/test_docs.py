@@ -1,0 +1,82 @@
+"""Runs the examples of the Python reference, the results page and the tutorial."""
+
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import yaml
+
+from divcore.study.questions import Questions
+
+DOCS = Path(__file__).parents[2] / "docs"
+
+
+def examples(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(encoding="utf-8"), re.DOTALL)
+
+
+def run_python(page):
+    names = {}
+    exec("\n".join(examples(page, "python")), names)
+    return names
+
+
+def test_the_python_reference(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    made = run_python("python.md")
+    assert made["lower"] < made["effect"] < made["upper"]
+    assert float(made["effect"]) == pytest.approx(2, abs=0.25)
+    assert made["classical"]["estimate"].iloc[0] == pytest.approx(2, abs=0.25)
+    assert made["all_at_sixty"] - made["means"] == pytest.approx(2, abs=0.6)
+    shapes = [
+        made[name].shape for name in ("draws", "means", "deciles", "below", "effect", "quantile_effects")
+    ]
+    assert shapes == [(3, 500), (3,), (3, 2), (3, 3), (), (3,)]
+    assert made["same"].ate(1, 0) == made["effect"]
+
+
+def test_the_results_page_names_every_question_and_table(run_folder):
+    (example,) = examples("results.md", "yaml")
+    assert len(Questions(**yaml.safe_load(example)["questions"]).groups) == 2
+    page = (DOCS / "results.md").read_text(encoding="utf-8")
+    names = [*Questions.model_fields, *(path.name for path in run_folder.glob("tables/*.csv"))]
+    names += list(pd.read_csv(run_folder / "tables/scores.csv")["metric"])
+    assert [name for name in names if f"`{name}`" not in page] == []
+
+
+def test_the_tutorial(tmp_path, monkeypatch):
+    """The commands as written, on every tenth household and with few replicates."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
+
+    def shell(command):
+        done = subprocess.run(command, shell=True, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    copy, *fits = examples("tutorial.md", "sh")
+    shell(copy)
+    savings = pd.read_csv("savings.csv")
+    savings.iloc[::10].to_csv("savings.csv", index=False)
+    first, second = (shell(f"{fit.strip()} --seeds 1 --replicates 2 --cores 1") for fit in fits)
+    assert "Moving p401k from 0 to 1 changes the mean of nettfa by" in first.stdout + first.stderr
+    before, after = (Path(done.stdout.splitlines()[-1], "tables") for done in (first, second))
+    assert (before / "fits.csv").read_bytes() == (after / "fits.csv").read_bytes()
+    assert len(pd.read_csv(after / "draws.csv")) == 2 * 2 * 1000
+    assert set(run_python("tutorial.md")["effects"]["group"]) == {"all", "inc=..30"}
+
+
+def test_the_tutorials_classical_estimates():
+    from divcore.methods.ols import OLS
+    from divcore.methods.two_stage import TwoStageLeastSquares
+
+    data = pd.read_csv(DOCS.parent / "divcore/data/shipped/401ksubs.csv")
+    columns = data["nettfa"], data["p401k"], data["e401k"], data[["inc", "age", "marr", "fsize"]]
+    for method in (OLS, TwoStageLeastSquares):
+        assert f"| {method().fit(*columns).ate(1, 0):.2f} |" in (DOCS / "tutorial.md").read_text(
+            encoding="utf-8"
+        )
