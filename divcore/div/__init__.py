@@ -1,0 +1,1 @@
+"""The generator behind `divcore.DIV` and how it is trained. docs/method.md explains the design."""

@@ -1,0 +1,120 @@
+"""One generated column: a network of its inputs and one standard normal noise, increasing in the noise."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from divcore.div.axis import Axis
+from divcore.div.layers import ROW_HEADS, Activations, Head, Inputs, Term
+from divcore.div.warp import Grid, Warp
+
+MAX_SKEW = 0.9
+
+
+@dataclass(frozen=True)
+class Equation:
+    """position = link^-1(location + scale * unbend(shape^-1(noise), skew)), then `axis` gives the value.
+
+    Location, scale and skew are sums of terms of the inputs. Link and shape are warps.
+    """
+
+    axis: Axis
+    link_grid: Grid
+    noise_grid: Grid
+    terms: tuple[Term, ...]
+    weights: Tensor
+
+    @cached_property
+    def term_weights(self) -> tuple[Tensor, ...]:
+        return self.weights.split([term.size for term in self.terms])
+
+    @cached_property
+    def link(self) -> Warp:
+        return Warp(self.link_grid, self._log_slopes("link"))
+
+    @cached_property
+    def shape(self) -> Warp:
+        return Warp(self.noise_grid, self._log_slopes("noise"))
+
+    def segments(self, head: Head) -> Activations:
+        """What the terms of a warp read."""
+        return Activations({"segments": (self.link_grid if head == "link" else self.noise_grid).inputs})
+
+    def _log_slopes(self, head: Head) -> Tensor | None:
+        total = self._total(head, self.segments(head))
+        return None if total is None else total[0]
+
+    def _total(self, head: Head, activations: Activations) -> Tensor | None:
+        pairs = zip(self.terms, self.term_weights, strict=True)
+        outputs = [activations.output(term, weights) for term, weights in pairs if term.head == head]
+        # Small shapes first, so that most sums run before rows and draws are crossed.
+        outputs.sort(key=lambda output: (output.numel(), output.shape))
+        return sum(outputs[1:], outputs[0]) if outputs else None
+
+    def given(self, inputs: Inputs | Activations) -> "Conditional":
+        activations = inputs if isinstance(inputs, Activations) else Activations(inputs)
+        location, log_scale, skew = (self._total(head, activations) for head in ROW_HEADS)
+        assert location is not None
+        scale = location.new_ones(1, 1) if log_scale is None else log_scale.clamp(-12, 8).exp()
+        return Conditional(self, location, scale, None if skew is None else MAX_SKEW * skew.tanh())
+
+
+@dataclass(frozen=True)
+class Conditional:
+    """An equation at given inputs. Every tensor broadcasts to (rows, particles), after any leading axis."""
+
+    equation: Equation
+    location: Tensor
+    scale: Tensor
+    skew: Tensor | None
+
+    def standardise(self, positions: Tensor) -> Tensor:
+        return (self.equation.link(positions) - self.location) / self.scale
+
+    def bend(self, standardised: Tensor) -> Tensor:
+        if self.skew is None:
+            return standardised
+        return standardised + self.skew * ((1 + standardised.square()).sqrt() - 1)
+
+    def unbend(self, residual: Tensor) -> Tensor:
+        if self.skew is None:
+            return residual
+        shifted, slack = residual + self.skew, 1 - self.skew.square()
+        return (shifted - self.skew * (shifted.square() + slack).sqrt()) / slack
+
+    def residual(self, positions: Tensor) -> Tensor:
+        return self.bend(self.standardise(positions.clamp(-1e30, 1e30)))
+
+    def noise(self, positions: Tensor) -> Tensor:
+        """The noise that generates each position."""
+        return self.equation.shape(self.residual(positions))
+
+    def density(self, positions: Tensor) -> Tensor:
+        """Up to a factor that all of a row's particles share."""
+        standardised = self.standardise(positions)
+        residual = self.bend(standardised)
+        shape = self.equation.shape
+        slope = shape.slope(residual) * self.bend_slope(standardised) / self.scale
+        return torch.exp(-0.5 * shape(residual).square().clamp(max=900)) * slope
+
+    def bend_slope(self, standardised: Tensor) -> Tensor | float:
+        if self.skew is None:
+            return 1.0
+        return 1 + self.skew * standardised * (1 + standardised.square()).rsqrt()
+
+    def latent(self, residual: Tensor) -> Tensor:
+        return torch.addcmul(self.location, self.scale, self.unbend(residual))
+
+    def from_residual(self, residual: Tensor) -> Tensor:
+        link = self.equation.link
+        positions = link.inverse(self.latent(residual))
+        if not link.identity:
+            # No row informs a link beyond the data, and its inverse may be explosive there.
+            positions = positions.clamp(link.grid.knots[0] - 1e-9, link.grid.knots[-1] + 1e-9)
+        return self.equation.axis.value(positions)
+
+    def generate(self, noise: Tensor) -> Tensor:
+        """Values in the data's units."""
+        return self.from_residual(self.equation.shape.inverse(noise))

@@ -1,0 +1,141 @@
+"""Fits the generator one equation after another, and refits it to reweighted rows for the bootstrap."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from divcore.div.axis import Axis
+from divcore.div.candidates import Roles
+from divcore.div.equation import Equation
+from divcore.div.flips import find_flip
+from divcore.div.generator import Generator
+from divcore.div.growth import PILOT_ROWS, fit_equation
+from divcore.div.layers import Inputs
+from divcore.div.particles import Particles, Rule
+from divcore.div.rows import Rows, spread, take
+from divcore.div.score import DISPERSION
+from divcore.div.calibration import calibrate
+from divcore.div.training import expand, step
+from divcore.div.treatment import Treatment, reference_rows
+
+WIDE_ATOM = 0.25
+
+
+@dataclass(frozen=True)
+class Observed:
+    inputs: Inputs  # "z", "x" and, with covariates, "w"
+    treatments: Tensor  # (rows, equations); NaN where a row does not reach a split of a category
+    outcomes: Tensor
+    weights: Tensor  # they sum to the effective number of rows
+    clusters: Tensor | None
+
+
+class Fit:
+    """The generator that `observed` supports. With `linear`, f is linear in treatments and noises."""
+
+    def __init__(self, observed: Observed, linear: bool) -> None:
+        self.observed, self.linear = observed, linear
+        self.history: list[float] = []
+        self._design_effects: list[float] = []
+        device = observed.weights.device
+        columns = [*observed.treatments.T, *observed.outcomes.T]
+        known = [values[~values.isnan()].cpu().numpy() for values in columns]
+        self._axes = [Axis.of(values, str(device)) for values in known]
+        atoms = [values for values, axis in zip(known[:-1], self._axes, strict=False) if len(axis.atoms)]
+        wide = any(np.square(np.unique(v, return_counts=True)[1] / len(v)).sum() > WIDE_ATOM for v in atoms)
+        mass = torch.ones_like(observed.weights)[:, None]
+        self._start = Particles(observed.inputs, mass, Rule.of(len(atoms), wide, device))
+        self.generator = self._chain(observed.weights, None)
+
+    def replicate(self, rng: np.random.Generator) -> Generator:
+        """A Bayesian bootstrap refit that keeps the terms: rows, or whole clusters, get random weights."""
+        weights, clusters = self.observed.weights, self.observed.clusters
+        units = len(weights) if clusters is None else int(clusters.max()) + 1
+        luck = weights.new_tensor(rng.exponential(size=units))
+        return self._chain(weights * (luck if clusters is None else luck[clusters]), rng)
+
+    def _chain(self, weights: Tensor, rng: np.random.Generator | None) -> Generator:
+        """Without `rng` the equations are grown; with it, those of `self.generator` are refitted."""
+        particles, noises, anchors = self._start, (), ()  # type: Particles, tuple[str, ...], tuple[str, ...]
+        treatments, outcomes, calibrations = [], [], []
+        for index, values in enumerate(self.observed.treatments.T):
+            equation, _ = self._equation(index, particles, values, weights, Roles("z", noises), rng)
+            particles, noise, cells = particles.observe(equation, values)
+            if rng is None:
+                treatment = self._treatment(equation, particles, values, noise, cells)
+            else:
+                treatment = replace(self.generator.treatments[index], equation=equation)
+            if treatment.flip:
+                noise = noise * treatment.flip.signs(particles.inputs["z"])[..., None]
+            anchor = treatment.training_anchor(particles.inputs, noise, cells)
+            particles = particles.with_inputs(**{f"v{index}": noise, f"c{index}": anchor})
+            noises, anchors = (*noises, f"v{index}"), () if self.linear else (*anchors, f"c{index}")
+            treatments.append(treatment)
+        for index, values in enumerate(self.observed.outcomes.T):
+            roles = Roles("x", noises, anchors, linear=self.linear)
+            equation, rows = self._equation(len(treatments) + index, particles, values, weights, roles, rng)
+            outcomes.append(equation)
+            calibrations.append(calibrate(equation, rows))
+            if index + 1 < self.observed.outcomes.shape[1]:
+                particles, noise, _ = particles.observe(equation, values)
+                particles, noises = particles.with_inputs(**{f"e{index}": noise}), (*noises, f"e{index}")
+        return Generator(tuple(treatments), tuple(outcomes), tuple(calibrations))
+
+    def _equation(
+        self,
+        index: int,
+        particles: Particles,
+        values: Tensor,
+        weights: Tensor,
+        roles: Roles,
+        rng: np.random.Generator | None,
+    ) -> tuple[Equation, Rows]:
+        rows = particles.rows(self._axes[index], values, weights, roles.sources)
+        if rng is not None:
+            rows = replace(rows, weights=rows.weights / self._design_effects[index])
+            return _refit(self.generator.equations[index], rows, rng), rows
+        clusters = None if self.observed.clusters is None else self.observed.clusters[~values.isnan()]
+        equation, design_effect = fit_equation(self._axes[index], rows, roles, clusters, self.history)
+        self._design_effects.append(design_effect)
+        return equation, rows
+
+    def _treatment(
+        self,
+        equation: Equation,
+        particles: Particles,
+        values: Tensor,
+        noise: Tensor,
+        cells: tuple[Tensor, Tensor],
+    ) -> Treatment:
+        observed, some = self.observed, spread(len(values), PILOT_ROWS, values.device)
+        inputs, flip = take(particles.inputs, some), None
+        if noise.shape[1] == 1:
+            outcome = observed.outcomes[some, 0].unique(return_inverse=True)[1].to(noise.dtype)
+            flip = find_flip(equation, inputs, noise[some], outcome / outcome.max())
+        treatment = Treatment(equation, *reference_rows(equation, inputs, observed.weights[some]), flip)
+        if "w" not in inputs or self.linear:
+            return treatment
+        signed = noise * flip.signs(particles.inputs["z"])[..., None] if flip else noise
+        anchor = (treatment.training_anchor(particles.inputs, signed, cells)[..., 0] * particles.mass).sum(1)
+        push = (values - equation.axis.centre) / equation.axis.scale - anchor
+        axis = Axis.of(push[~push.isnan()].cpu().numpy(), str(push.device), continuous=True)
+        rows = self._start.rows(axis, push, observed.weights, ("w",))
+        clusters = None if observed.clusters is None else observed.clusters[~push.isnan()]
+        return replace(
+            treatment, drift=fit_equation(axis, rows, Roles(None, mean_only=True), clusters, [])[0]
+        )
+
+
+def _refit(equation: Equation, rows: Rows, rng: np.random.Generator) -> Equation:
+    """Each tuned ridge pulls toward a draw from its prior, so that intervals allow for the smoothing."""
+    terms = [term for term in equation.terms for _ in range(term.size)]
+    spreads = [term.tuned * (DISPERSION[term.head] / term.penalty) ** 0.5 for term in terms]
+    centre, nodes = equation.weights.new_tensor(rng.normal(0, spreads)), None
+    for _ in range(6):
+        at = expand(equation, rows, nodes)
+        (equation, fall), nodes = step(equation, rows, at, centre), at.nodes
+        if fall < 4 + len(terms) / 8:
+            break
+    return equation

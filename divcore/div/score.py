@@ -1,0 +1,154 @@
+"""The energy score of one equation, with its gradient and Gauss-Newton curvature.
+
+For one column the energy score E|Y - Y'| - E|Y' - Y''| / 2 equals the integral over t of
+(F(t) - 1{Y <= t})^2, where F is the generator's distribution function. F has a closed form, so no draws
+are needed. Each row measures distance along its own increasing transform of Y, the log odds of the
+current F, held fixed within a step. It depends on the row's inputs alone, so the score stays proper; it
+gives quiet rows their due weight, and bounds the pull of an extreme one.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.special import ndtr, ndtri
+
+from divcore.div.equation import MAX_SKEW, Conditional, Equation
+from divcore.div.layers import ROW_HEADS, Activations, Head, Term
+from divcore.div.rows import Rows
+
+THRESHOLDS = 8
+
+DISPERSION: dict[Head, float] = {"location": 1.0, "scale": 0.4, "skew": 0.25, "link": 0.35, "noise": 0.25}
+"""Variance of the gradient over the curvature. It is 1 for a likelihood; for this score it is about
+2 / (j (j + 1)) along the j-th moment, rounded up here."""
+
+
+@dataclass(frozen=True)
+class Quadrature:
+    """The nodes of each row's integral, all (thresholds, rows)."""
+
+    thresholds: Tensor
+    weights: Tensor
+    below: Tensor
+
+    def loss(self, probabilities: Tensor) -> Tensor:
+        return (self.weights * (probabilities - self.below).square()).sum()
+
+
+def _thresholds(law: Conditional, rows: Rows) -> Tensor:
+    axis = law.equation.axis
+    if axis.discrete and len(axis.atoms) <= THRESHOLDS + 1:
+        return axis.upper[:-1, None].expand(-1, len(rows))
+    strata = torch.arange(THRESHOLDS, device=rows.phase.device)[:, None]
+    noise = 1.3 * ndtri((strata + 0.01 + 0.98 * rows.phase) / THRESHOLDS)[..., None]
+    offsets = law.scale * law.unbend(law.equation.shape.inverse(noise))
+    latent = law.location + offsets
+    if rows.mass.shape[1] > 1:
+        centre = (law.location * rows.mass).sum(-1, keepdim=True)
+        variance = ((law.location - centre).square() * rows.mass).sum(-1, keepdim=True)
+        offsets = (offsets * rows.mass).sum(-1, keepdim=True)
+        latent = centre + offsets.sign() * (offsets.square() + variance * noise.square()).sqrt()
+    return axis.snap(law.equation.link.inverse(latent[..., 0]))
+
+
+def loss(equation: Equation, rows: Rows, nodes: Quadrature) -> Tensor:
+    noise = equation.given(rows.inputs).noise(nodes.thresholds[..., None])
+    return nodes.loss((ndtr(noise) * rows.mass).sum(-1))
+
+
+@dataclass(frozen=True)
+class Block:
+    """The weighted Jacobian of F for some terms: `slopes` (thresholds, rows, k) times `features`
+    (rows, k, weights). A warp's slopes are its Jacobian already, and it has no features."""
+
+    terms: list[int]
+    slopes: Tensor
+    features: Tensor | None
+
+    def pull(self, errors: Tensor) -> Tensor:
+        per_row = (errors[..., None] * self.slopes).sum(0)
+        return per_row.sum(0) if self.features is None else per_row.flatten() @ self.features.flatten(0, 1)
+
+    def factors(self, other: "Block") -> tuple[Tensor, Tensor]:
+        """Two tall matrices whose cross product is the curvature between the blocks."""
+        if self.features is None and other.features is None:
+            return self.slopes.flatten(0, 1), other.slopes.flatten(0, 1)
+        if self.features is None:
+            return other.factors(self)[::-1]
+        if min(self.slopes.shape[-1], other.slopes.shape[-1]) == 1:
+            coupling = (self.slopes[..., None] * other.slopes[..., None, :]).sum(0)
+        else:
+            coupling = torch.einsum("tnk,tnl->nkl", self.slopes, other.slopes)
+        if other.features is not None:
+            coupling = coupling * other.features if coupling.shape[-1] == 1 else coupling @ other.features
+        return self.features.flatten(0, 1), coupling.flatten(0, 1)
+
+    def curvature(self, other: "Block") -> Tensor:
+        left, right = self.factors(other)
+        return left.T @ right
+
+
+class Linearisation:
+    """The score of a chunk of rows as a least-squares problem in small changes of the weights."""
+
+    def __init__(self, equation: Equation, rows: Rows, nodes: Quadrature | None = None) -> None:
+        self.equation, self.activations = equation, Activations(rows.inputs)
+        law = self._law = equation.given(self.activations)
+        thresholds = _thresholds(law, rows) if nodes is None else nodes.thresholds
+        self._positions = thresholds[..., None]
+        self._standardised = law.standardise(self._positions)
+        self._residual = law.bend(self._standardised)
+        noise = equation.shape(self._residual)
+        probabilities = (ndtr(noise) * rows.mass).sum(-1)
+        self.nodes = nodes or _quadrature(thresholds, probabilities, rows)
+        self.loss = self.nodes.loss(probabilities)
+        root = (2 * self.nodes.weights).sqrt()
+        self.errors = root * (probabilities - self.nodes.below)
+        self._by_noise = (
+            torch.exp(-0.5 * noise.square()) * rows.mass * root[..., None] / math.sqrt(2 * math.pi)
+        )
+        self._by_residual = self._by_noise * equation.shape.slope(self._residual)
+        self._by_standardised = self._by_residual * law.bend_slope(self._standardised)
+
+    def slopes(self, head: Head) -> Tensor:
+        """Weighted dF / d(head), (thresholds, rows, particles)."""
+        if head == "location":
+            return -self._by_standardised / self._law.scale
+        if head == "scale":
+            return -self._by_standardised * self._standardised
+        saturation = MAX_SKEW if self._law.skew is None else MAX_SKEW - self._law.skew.square() / MAX_SKEW
+        return self._by_residual * ((1 + self._standardised.square()).sqrt() - 1) * saturation
+
+    def blocks(self, terms: Sequence[Term]) -> list[Block]:
+        """Terms grouped by head and by whether they vary over particles, which most do not."""
+        groups: dict[tuple[Head, int], list[int]] = {}
+        for index, term in enumerate(terms):
+            sources = term.sources if term.head in ROW_HEADS else ()
+            particles = max((self.activations.inputs[name].shape[1] for name in sources), default=1)
+            groups.setdefault((term.head, particles), []).append(index)
+        return [self._block(head, particles, group, terms) for (head, particles), group in groups.items()]
+
+    def _block(self, head: Head, particles: int, group: list[int], terms: Sequence[Term]) -> Block:
+        activations = self.activations if head in ROW_HEADS else self.equation.segments(head)
+        features = torch.cat([activations.features(terms[index]) for index in group], -1)
+        if head == "link":
+            weights = -self.slopes("location").sum(-1, keepdim=True)
+            return Block(group, self.equation.link.sensitivity(features[0], self._positions, weights), None)
+        if head == "noise":
+            residual = self._residual.expand_as(self._by_noise)
+            return Block(group, self.equation.shape.sensitivity(features[0], residual, self._by_noise), None)
+        slopes = self.slopes(head)
+        return Block(
+            group, slopes if particles == slopes.shape[-1] else slopes.sum(-1, keepdim=True), features
+        )
+
+
+def _quadrature(thresholds: Tensor, probabilities: Tensor, rows: Rows) -> Quadrature:
+    ends = torch.ones_like(probabilities[:1])
+    padded = torch.cat([0 * ends, probabilities, ends])
+    spans = (padded[2:] - padded[:-2]).clamp(min=0) / 2
+    weights = rows.weights * spans / (probabilities * (1 - probabilities)).clamp(min=2e-3)
+    return Quadrature(thresholds, weights, (rows.upper <= thresholds).to(thresholds.dtype))

@@ -1,0 +1,100 @@
+"""Damped Gauss-Newton steps on the penalised energy score."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from divcore.div.equation import Equation
+from divcore.div.layers import Term
+from divcore.div.rows import Rows
+from divcore.div.score import Block, Linearisation, Quadrature, loss
+from divcore.errors import FitError
+
+
+@dataclass(frozen=True)
+class Expansion:
+    """The unpenalised score to second order around an equation's weights."""
+
+    loss: Tensor
+    gradient: Tensor
+    curvature: Tensor
+    nodes: list[Quadrature]
+
+
+def term_order(blocks: Sequence[Block], terms: Sequence[Term]) -> list[int]:
+    """Where each weight, taken term by term, stands among the blocks' weights."""
+    starts, total = {}, 0
+    for index in (index for block in blocks for index in block.terms):
+        starts[index], total = total, total + terms[index].size
+    return [starts[index] + offset for index, term in enumerate(terms) for offset in range(term.size)]
+
+
+def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = None) -> Expansion:
+    size = len(equation.weights)
+    total, gradient, curvature = (equation.weights.new_zeros(shape) for shape in ((), (size,), (size, size)))
+    used = []
+    for index, chunk in enumerate(rows.chunks()):
+        linear = Linearisation(equation, chunk, nodes[index] if nodes else None)
+        blocks = linear.blocks(equation.terms)
+        used.append(linear.nodes)
+        total += linear.loss
+        gradient += torch.cat([block.pull(linear.errors) for block in blocks])
+        upper = {(i, j): a.curvature(b) for i, a in enumerate(blocks) for j, b in enumerate(blocks) if i <= j}
+        sides = range(len(blocks))
+        curvature += torch.cat(
+            [torch.cat([upper[i, j] if i <= j else upper[j, i].T for j in sides], 1) for i in sides]
+        )
+    order = term_order(blocks, equation.terms)
+    return Expansion(total, gradient[order], curvature[order][:, order], used)
+
+
+def penalties(equation: Equation) -> Tensor:
+    return equation.weights.new_tensor([term.penalty for term in equation.terms for _ in range(term.size)])
+
+
+def step(
+    equation: Equation, rows: Rows, at: Expansion, centre: Tensor | float = 0.0
+) -> tuple[Equation, Tensor]:
+    """One step with the ridge centred on `centre`, and the fall in loss that the full step promised.
+
+    Its length comes from a parabola through one trial, so that no value has to be read back from the device.
+    """
+    ridge, offset = penalties(equation), equation.weights - centre
+    gradient = at.gradient + ridge * offset
+    fall = gradient @ torch.linalg.solve_ex(at.curvature + ridge.diag(), gradient).result / 2
+    # Far from the optimum the expansion overshoots. This damping bounds the step, and fades with the fall.
+    direction = -torch.linalg.solve_ex(at.curvature + (ridge + fall / 20).diag(), gradient).result
+    promised = -(gradient @ direction)
+    # Nor should rows move by much more than their own spread.
+    change = (direction @ at.curvature @ direction / rows.weights.sum()).sqrt()
+    reach = (0.6 / change).clamp(max=1)
+    trial = replace(equation, weights=equation.weights + reach * direction)
+    rise = sum(loss(trial, *pair) for pair in zip(rows.chunks(), at.nodes, strict=True)) - at.loss
+    rise = rise + ridge @ ((offset + reach * direction).square() - offset.square()) / 2
+    shrink = reach * promised / (2 * (rise + reach * promised)).clamp(min=1e-300)
+    length = reach * torch.where(rise < 0, shrink.clamp(0.5, 1), shrink.clamp(0.05, 0.3)).nan_to_num(0.05)
+    return replace(equation, weights=equation.weights + length * direction), fall
+
+
+def train(equation: Equation, rows: Rows, history: list[float], steps: int, tolerance: float) -> Equation:
+    """Step until the promised fall is below `tolerance`.
+
+    Thresholds follow the fit while it moves. Once it is close they stay, so that the score is one smooth
+    function with an exact minimum.
+    """
+    nodes, last = None, float("inf")
+    for _ in range(steps):
+        at = expand(equation, rows, nodes)
+        equation, fall = step(equation, rows, at)
+        promised, mean_loss = torch.stack([fall, at.loss / rows.weights.sum()]).tolist()
+        if not abs(promised) + abs(mean_loss) < float("inf"):
+            raise FitError("The loss of DIV became non-finite. Look for extreme values in the data.")
+        history.append(mean_loss)
+        stalled = nodes is not None and 0.8 * last < promised < 20 * tolerance
+        if promised < tolerance or stalled:
+            break
+        close = promised < 3 or 0.6 * last < promised < 30
+        nodes, last = at.nodes if close else None, promised
+    return equation

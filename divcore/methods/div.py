@@ -1,0 +1,139 @@
+"""`divcore.DIV`: the Distributional Instrumental Variable method, with one set of defaults for all data."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.data.sample import Sample
+from divcore.errors import FitError, InputError
+from divcore.methods import arguments, functionals
+from divcore.methods.base import Method, State
+from divcore.methods.threads import one_thread
+from divcore.seeds import derive_seed
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from divcore.div.encoding import Scaler
+    from divcore.div.generator import Generator
+
+MOST_REPLICATES = 10_000
+
+
+class DIV(Method):
+    """The distribution of Y had everyone been given treatment x, despite hidden confounding.
+
+    Holovchak, Saengkyongam, Meinshausen and Shen, arXiv:2502.07641. The fit is deterministic; `seed` sets
+    the draws and the bootstrap.
+
+    Settings: `replicates`, the number of bootstrap refits behind `standard_error` and `interval`, and
+    `linear`, which makes the outcome linear in the treatments and the noises.
+    """
+
+    @dataclass(frozen=True)
+    class Settings:
+        replicates: int = 0
+        linear: bool = False
+
+        def __post_init__(self) -> None:
+            if not 0 <= self.replicates <= MOST_REPLICATES:
+                raise InputError(f"replicates must be from 0 to {MOST_REPLICATES:,}, not {self.replicates}.")
+
+    name = "div"
+    distributional = seeded = uses_torch = accepts_weights = has_intervals = True
+
+    generator: Generator
+    instruments: Columns
+    _scalers: dict[str, Scaler]
+    _refits: tuple[Tensor, ...]
+    _is_replicate = False
+
+    def simulate(self, z: Any, w: Any = None, draws: int = 1000) -> tuple[np.ndarray, np.ndarray]:
+        """Draws of (X, Y) as they would be observed at each row of `z` and `w`, each (rows, draws, columns).
+
+        A categorical treatment is given as the position of its level.
+        """
+        from divcore.div import encoding, noise
+
+        self._require_fit()
+        if not self.identified:
+            raise InputError("The instrument shows no effect on the treatment, so no generator was fitted.")
+        (z,), w = arguments.points(self.instruments, self.covariates, [z], w)
+
+        def draw(z: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+            matrix = self.instruments.matrix(z)
+            inputs = {"z": self._scalers["z"](matrix[:, None])} | self._covariate_inputs(w, draws)
+            ranks = noise.own_ranks(self.generator.noises, draws, self.seed, self._keys(matrix, w))
+            drawn = self.generator.draw_treatments(inputs, ranks.to(self.device)).cpu().numpy()
+            x = encoding.settle_splits(self.treatments, drawn)
+            y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks.to(self.device))
+            return np.concatenate([encoding.treatment_codes(self.treatments, x), y.cpu().numpy()], -1)
+
+        with one_thread(self.uses_torch):
+            both = functionals.over_draws(draw, z, w, arguments.draws(draws, len(z)))
+        return both[..., : -len(self.outcomes)], both[..., -len(self.outcomes) :]
+
+    def _fit(self, sample: Sample) -> None:
+        from divcore.div.encoding import encode
+        from divcore.div.fitting import Fit
+
+        observed, self._scalers, order = encode(sample, self.device)
+        self.instruments = Columns.of(sample.z)
+        if len(self.population) == len(order):
+            self.population = self.population.iloc[order]
+            if self.population_weights is not None:
+                self.population_weights = self.population_weights[order]
+        fit = Fit(observed, self.settings.linear)
+        rng = np.random.default_rng(derive_seed("bootstrap", self.seed))
+        self.generator, self.history = fit.generator, fit.history
+        self._refits = tuple(fit.replicate(rng).parameters() for _ in range(self.settings.replicates))
+        if not all(values.isfinite().all() for values in (self.generator.parameters(), *self._refits)):
+            raise FitError("The weights of DIV became non-finite. Look for extreme values in the data.")
+
+    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False) -> np.ndarray:
+        from divcore.div import encoding, noise
+
+        matrix, noises = encoding.treatment_matrix(self.treatments, x), self.generator.noises
+        if shared:
+            ranks = noise.shared_ranks(noises, draws, self.seed)
+        else:
+            ranks = noise.own_ranks(noises, draws, self.seed, self._keys(matrix, w))
+        inputs = {"x": self._scalers["x"](matrix[:, None])} | self._covariate_inputs(w, draws)
+        return self.generator.draw_outcomes(inputs, ranks.to(self.device)).cpu().numpy()
+
+    def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
+        draws = 2**14 if w is None and self.covariates.width else 2**12
+        draws = draws // 4 if self._is_replicate else draws
+        return functionals.over_draws(lambda x, w, draws: self._draws(x, w, draws, True), x, w, draws, reduce)
+
+    def _covariate_inputs(self, w: pd.DataFrame | None, draws: int) -> dict[str, Tensor]:
+        return {"w": self._scalers["w"](self._covariate_draws(w, draws))} if self.covariates.width else {}
+
+    def _keys(self, matrix: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
+        return matrix if w is None else np.hstack([matrix, self.covariates.matrix(w)])
+
+    def _replicates(self) -> Iterator[Method]:
+        for parameters in self._refits:
+            replicate = copy.copy(self)
+            replicate.generator, replicate._is_replicate = self.generator.with_parameters(parameters), True
+            yield replicate
+
+    def _state(self) -> State:
+        from divcore.div.storage import pack
+
+        arrays: dict[str, np.ndarray] = {}
+        parts = pack((self.generator, tuple(self._scalers.items()), self._refits), arrays)
+        return arrays, {"parts": parts, "instruments": self.instruments.to_json()}
+
+    def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
+        from divcore.div.storage import unpack
+
+        self.generator, scalers, self._refits = unpack(values["parts"], arrays, self.device)
+        self._scalers, self.instruments = dict(scalers), Columns.from_json(values["instruments"])
