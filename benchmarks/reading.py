@@ -34,7 +34,9 @@ def write(path: Path, rows: int) -> None:
                 "region": rng.choice(["north", "south", "east", "west"], count),
                 "married": rng.choice(["yes", "no"], count),
             }
-            pyarrow.csv.write_csv(pa.table(columns), stream, pyarrow.csv.WriteOptions(include_header=start == 0))
+            pyarrow.csv.write_csv(
+                pa.table(columns), stream, pyarrow.csv.WriteOptions(include_header=start == 0)
+            )
 
 
 def main(rows: int) -> None:
@@ -44,7 +46,7 @@ def main(rows: int) -> None:
         size = path.stat().st_size
         used = subprocess.run([sys.executable, "-c", READ, path], check=True, stdout=subprocess.PIPE).stdout
     child = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print("| Rows | Rows used | File | CPU time, with imports | Peak memory | Target |\n|---|---|---|---|---|---|")
+    print("| Rows | Rows used | File | CPU time | Peak memory | Target |\n|---|---|---|---|---|---|")
     print(
         f"| {rows:,} | {int(used):,} | {size / 2**20:.0f} MiB | {child.ru_utime + child.ru_stime:.1f} s "
         f"| {child.ru_maxrss / 2**20:.2f} GiB | 15 s and 2 GiB at 1,000,000 rows |"

@@ -159,7 +159,7 @@ class Columns:
         levels = self.levels[name]
         codes, distinct = pd.factorize(column)
         positions = np.array([self._level_position(name, value) for value in distinct], dtype=np.int64)
-        return pd.Categorical.from_codes(positions[codes], list(levels), ordered=name in self.ordered)
+        return pd.Categorical.from_codes(positions[codes], pd.Index(levels), ordered=name in self.ordered)
 
     def _level_position(self, name: str, value: Any) -> int:
         levels, text = self.levels[name], level_text(value)

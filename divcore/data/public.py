@@ -43,7 +43,7 @@ class PublicFile:
 
     def find(self) -> Path | None:
         """A verified copy on this machine. Never downloads."""
-        for folder in filter(None, (SHIPPED, os.environ.get("DIVCORE_DATA"))):
+        for folder in filter(None, (str(SHIPPED), os.environ.get("DIVCORE_DATA"))):
             path = Path(folder).expanduser().absolute() / self.name
             if path.is_file():
                 if not self.matches(path):
@@ -79,8 +79,8 @@ class PublicFile:
 
     def _unavailable(self, reason: str) -> InputError:
         return InputError(
-            f"There is no copy of {self.name}, and {reason}. Put the file at $DIVCORE_DATA/{self.name}, where "
-            f"DIVCORE_DATA names any folder. Its checksum must be {self.checksum}."
+            f"There is no copy of {self.name}, and {reason}. Put the file at $DIVCORE_DATA/{self.name}, "
+            f"where DIVCORE_DATA names any folder. Its checksum must be {self.checksum}."
         )
 
 

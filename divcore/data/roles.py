@@ -13,12 +13,12 @@ from divcore.errors import InputError
 def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
     """Covariates and instruments to drop, each with its reason. The frames are typed and complete."""
     for role, frame in (("outcome", y), ("treatment", x), ("instrument", z)):
-        for name in frame:
+        for name in frame.columns:
             if _is_constant(frame[name]):
                 raise InputError(f"{role} {name!r} never varies in the rows used. Choose a column that does.")
     _check_size(x, z, w)
     _check_copies(x, z)
-    dropped = {name: "constant covariate" for name in w if _is_constant(w[name])}
+    dropped = {name: "constant covariate" for name in w.columns if _is_constant(w[name])}
     return dropped | _collinear(x, z, w.drop(columns=list(dropped)))
 
 
@@ -53,13 +53,13 @@ def _check_size(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> None:
 
 
 def _check_copies(x: pd.DataFrame, z: pd.DataFrame) -> None:
-    for treatment in x:
-        for instrument in z:
+    for treatment in x.columns:
+        for instrument in z.columns:
             # Nearly every pair is cleared by its first rows, which saves sorting the rest.
             if all(_is_recoding(x[treatment][:rows], z[instrument][:rows]) for rows in (500, len(x))):
                 raise InputError(
-                    f"instrument {instrument!r} is a copy or recoding of treatment {treatment!r}, so IV would "
-                    "silently be OLS. Use an instrument that is a separate source of variation."
+                    f"instrument {instrument!r} is a copy or recoding of treatment {treatment!r}, so IV "
+                    "would silently be OLS. Use an instrument that is a separate source of variation."
                 )
 
 
@@ -75,7 +75,8 @@ def _is_recoding(treatment: pd.Series, instrument: pd.Series) -> bool:
 
 def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
     scatter = scatter_matrix([w, z, x])
-    places, start = {}, 0
+    places: dict[str, range] = {}
+    start = 0
     for frame in (w, z, x):
         columns = Columns.of(frame)
         places |= {name: range(start + at.start, start + at.stop) for name, at in columns.slices.items()}
@@ -100,8 +101,8 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, s
     for name in finest_first(w):
         if not span.add(places[name]):
             dropped[name] = "determined by the other covariates"
-    covariates = [name for name in w if name not in dropped]
-    for name in x:
+    covariates = [name for name in w.columns if name not in dropped]
+    for name in x.columns:
         if determined(span, name):
             raise InputError(
                 f"the covariates ({culprits(name, covariates)}) determine treatment {name!r} exactly, so "
@@ -110,21 +111,21 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, s
     for name in finest_first(z):
         if not span.add(places[name]):
             dropped[name] = "determined by the covariates and other instruments"
-    instruments = [name for name in z if name not in dropped]
+    instruments = [name for name in z.columns if name not in dropped]
     if not instruments:
         raise InputError(
             f"the covariates determine instrument {z.columns[0]!r} exactly, so it adds nothing to them. "
             "Leave out the covariate that repeats it."
         )
-    for name in x:
+    for name in x.columns:
         if determined(span, name):
             raise InputError(
-                f"treatment {name!r} is an exact function of {culprits(name, instruments + covariates)}, so IV "
-                "would silently be OLS. Use an instrument that is a separate source of variation."
+                f"treatment {name!r} is an exact function of {culprits(name, instruments + covariates)}, so "
+                "IV would silently be OLS. Use an instrument that is a separate source of variation."
             )
     span = Span(scatter)
     span.add(place for name in covariates for place in places[name])
-    for name in x:
+    for name in x.columns:
         if not span.add(places[name]):
             raise InputError(
                 f"the other treatments and the covariates determine treatment {name!r} exactly, so their "

@@ -91,12 +91,12 @@ class Sample:
             arrays = {name: stored.get_tensor(name) for name in stored.keys()}  # noqa: SIM118
         if header["format"] > FORMAT:
             raise InputError(f"{path} has sample format {header['format']}. Upgrade divcore to read it.")
-        frames = {}
+        frames: dict[str, Any] = {}
         for role, described in header["columns"].items():
             columns = Columns.from_json(described)
             data = {name: arrays[f"{role}{place}"] for place, name in enumerate(columns.names)}
             for name, levels in columns.levels.items():
-                data[name] = pd.Categorical.from_codes(data[name], list(levels), name in columns.ordered)
+                data[name] = pd.Categorical.from_codes(data[name], pd.Index(levels), name in columns.ordered)
             frames[role] = pd.DataFrame(data, index=pd.RangeIndex(len(arrays["y0"])))
             frames[role].attrs = {key: described[key] for key in ("given", "named", "pairs")}
         return cls(
@@ -196,8 +196,8 @@ def _check_alignment(given: Mapping[Any, Any], frames: dict[Any, pd.DataFrame]) 
     for frame in labelled[1:]:
         if not frame.index.equals(labelled[0].index):
             raise InputError(
-                f"the index of column {frame.columns[0]!r} differs from that of {labelled[0].columns[0]!r}, so "
-                "their rows could be paired in two ways. Take both from one DataFrame, or pass arrays."
+                f"the index of column {frame.columns[0]!r} differs from that of {labelled[0].columns[0]!r}, "
+                "so their rows could be paired in two ways. Take both from one DataFrame, or pass arrays."
             )
 
 

@@ -30,7 +30,9 @@ def diagnose(sample: Sample) -> dict[str, pd.DataFrame]:
     findings = [*_relevance(relevance), *_first_stage(data, columns), *_counts(sample, data)]
     supports = []
     if relevance.identified:
-        supports = [treatment_support(sample, name) for name in sample.x if name not in treatments.levels]
+        supports = [
+            treatment_support(sample, name) for name in treatments.names if name not in treatments.levels
+        ]
         findings += [_support(support, support.treatment in treatments.pairs) for support in supports]
     if data.z.shape[1] >= len(columns):
         for place, outcome in enumerate(sample.y.columns):
@@ -47,13 +49,16 @@ def _relevance(relevance: Relevance) -> Iterator[Finding]:
     for found in relevance.treatments:
         name, moved = found.treatment, found.p_value < LEVEL
         if not moved:
-            meaning = f"The instrument shows no effect on the distribution of {name}, so its effect is not identified."
+            meaning = (
+                f"The instrument shows no effect on the distribution of {name}, "
+                "so its effect is not identified."
+            )
         elif found.moves == "mean":
             meaning = f"The instrument moves {name}, as it must for any effect to be identified."
         else:
             meaning = (
-                f"The instrument moves the {found.moves} of the distribution of {name}, though not clearly its "
-                "mean. DIV can use that, and 2SLS cannot."
+                f"The instrument moves the {found.moves} of the distribution of {name}, though not clearly "
+                "its mean. DIV can use that, and 2SLS cannot."
             )
         yield Finding(
             "instrument relevance", name, math.nan, found.p_value, "ok" if moved else "warning", meaning
@@ -72,8 +77,8 @@ def _first_stage(data: linear_iv.Partialled, columns: list[str]) -> Iterator[Fin
         meaning = f"The robust F is {statistic:,.1f}, " + (
             f"above the usual bar of {STRONG_F}: the instrument clearly moves the mean of {name}."
             if strong
-            else f"below the usual bar of {STRONG_F}: the instrument moves the mean of {name} weakly at best, "
-            "so estimates that rest on that may lean toward OLS, with intervals that are too narrow."
+            else f"below the usual bar of {STRONG_F}: the instrument moves the mean of {name} weakly at "
+            "best, so estimates that rest on that may lean toward OLS, with intervals that are too narrow."
         )
         if strong and len(columns) > 1:
             meaning += (
@@ -85,8 +90,8 @@ def _first_stage(data: linear_iv.Partialled, columns: list[str]) -> Iterator[Fin
 def _counts(sample: Sample, data: linear_iv.Partialled) -> Iterator[Finding]:
     if data.z.shape[1] < data.x.shape[1]:
         meaning = (
-            "There are fewer instruments than treatments, so 2SLS is not identified. DIV's answer then rests on "
-            "the instrument changing the treatments' joint distribution, and on the form of the outcome "
+            "There are fewer instruments than treatments, so 2SLS is not identified. DIV's answer then rests "
+            "on the instrument changing the treatments' joint distribution, and on the form of the outcome "
             "equation: set `linear: true` if you can assume that it is linear."
         )
         yield Finding(
@@ -101,17 +106,17 @@ def _support(support: Support, binary: bool) -> Finding:
     name = support.treatment
     if binary:
         meaning = (
-            f"The instrument changes {name} for about {support.reach:.0%} of people. For the others, the effect "
-            "is carried over by the model."
+            f"The instrument changes {name} for about {support.reach:.0%} of people. For the others, the "
+            "effect is carried over by the model."
         )
     else:
         meaning = (
-            f"The data inform the curve for {name} from {support.lower:.4g} to {support.upper:.4g}, where the "
-            f"instrument can move up to {support.reach:.0%} of people across a given value. Beyond that range "
-            f"({support.outside:.0%} of rows) the curve is an extrapolation."
+            f"The data inform the curve for {name} from {support.lower:.4g} to {support.upper:.4g}, where "
+            f"the instrument can move up to {support.reach:.0%} of people across a given value. Beyond that "
+            f"range ({support.outside:.0%} of rows) the curve is an extrapolation."
         )
-    status = "warning" if support.outside > FAR_OUTSIDE else "info"
-    return Finding("support", name, support.reach, math.nan, status, meaning)  # type: ignore[arg-type]
+    far = support.outside > FAR_OUTSIDE
+    return Finding("support", name, support.reach, math.nan, "warning" if far else "info", meaning)
 
 
 def _confidence_set(data: linear_iv.Partialled, place: int, outcome: str, column: int, name: str) -> Finding:
@@ -141,8 +146,8 @@ def _overidentification(data: linear_iv.Partialled, place: int, outcome: str) ->
         return not_computed(check, outcome, "Too few clusters or rows a level to compute Hansen's J.")
     if p_value < LEVEL:
         meaning = (
-            "The instruments imply different linear effects (Hansen's J). Either one of them is invalid, or the "
-            "effect is not the same line for everyone."
+            "The instruments imply different linear effects (Hansen's J). Either one of them is invalid, or "
+            "the effect is not the same line for everyone."
         )
         return Finding(check, outcome, statistic, p_value, "warning", meaning)
     meaning = "The instruments agree on the linear effect (Hansen's J). That cannot show that they are valid."

@@ -103,8 +103,8 @@ def _calibration_gap(
 
 def _finding(subject: str, gap: float, p_value: float, rows: int) -> Finding:
     meaning = (
-        f"On {rows:,} held-out rows, the generated distribution of {subject} misses the observed one by at most "
-        f"{100 * gap:.1f} percentage points"
+        f"On {rows:,} held-out rows, the generated distribution of {subject} misses the observed one by at "
+        f"most {100 * gap:.1f} percentage points"
     )
     if p_value < LEVEL and gap > TOLERATED_GAP:
         meaning += ". The model fits these data poorly, so treat its quantiles and intervals with caution."

@@ -27,10 +27,9 @@ def read_spreadsheet(path: Path, wanted: Sequence[str], sheet: str | None) -> Ce
             raise InputError(f"there is no sheet {sheet!r}. Choose from {_listing(workbook.sheet_names)}.")
     found, complaints = {}, []
     for name in names:
+        rows = workbook.get_sheet_by_name(name, load_merged_cells=False).to_python(skip_empty_area=False)
         try:
-            found[name] = _cells(
-                name, workbook.get_sheet_by_name(name).to_python(skip_empty_area=False), wanted
-            )
+            found[name] = _cells(name, rows, wanted)
         except InputError as error:
             complaints.append(f"in sheet {name!r}, {error}")
     if len(found) > 1:

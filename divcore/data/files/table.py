@@ -45,7 +45,8 @@ def read_table(
 ) -> Table:
     """Read the wanted columns. Text in those named in `labels` is left as text, even if it is digits."""
     cells = _cells(path, wanted, sheet)
-    frame, columns, notes = cells.frame, {}, {name: [] for name in wanted}  # type: ignore[var-annotated]
+    frame, columns = cells.frame, {}
+    notes: dict[str, list[str]] = {name: [] for name in wanted}
     ending = _ending(cells)
     for name in wanted:
         # Taken out one by one, so that a column's text is freed once it has become numbers.
@@ -96,8 +97,8 @@ def _cells(path: Path, wanted: Sequence[str], sheet: str | None) -> Cells:
         raise
     except _UNREADABLE as error:
         raise InputError(
-            f"it cannot be read as {suffix or 'text'} ({str(error)[:200]}). Check that it is complete and that "
-            "its name ends as its format does, or save it again; text is safest as UTF-8."
+            f"it cannot be read as {suffix or 'text'} ({str(error)[:200]}). Check that it is complete and "
+            "that its name ends as its format does, or save it again; text is safest as UTF-8."
         ) from error
     raise InputError(f"{suffix} files are not supported. Save it as CSV, TSV, Parquet, Stata or Excel.")
 

@@ -1,0 +1,1 @@
+"""Checks, compares, traces and exports finished runs. Nothing here changes one."""
