@@ -225,6 +225,8 @@ class Bench:
         )
         self.command("snakemake", "read and plan", *words, "--dry-run")
         self.command("snakemake", "run, 2 seeds", *words)
+        if not list(self.folder.glob("results/features/*/manifest.json")):
+            sys.exit("snakemake finished without making a run folder.")
         self.command("snakemake", "run again", *words)
 
 

@@ -23,6 +23,7 @@ PARTS = ("curves", "effects", "probabilities", "distributions", "draws")
 PROFILE_LEVELS = np.arange(1, 20) / 20
 HISTORY_POINTS = 200
 SCATTER_POINTS = 600
+SCATTER_DRAWS = 60
 
 Rows = Iterator[tuple[str, pd.DataFrame]]
 
@@ -89,6 +90,7 @@ class _Asker:
     def __init__(self, method: Method, layout: Layout, questions: Questions, truth: Truth | None) -> None:
         self.method, self.layout, self.truth = method, layout, truth
         self.levels, self.draw_count = np.array(questions.levels), questions.draws
+        self.has_errors = method.has_intervals and getattr(method.settings, "replicates", None) != 0
 
     def curves(self) -> Rows:
         curve = self.layout.curve
@@ -137,7 +139,7 @@ class _Asker:
 
     def _ask(self, query: str, labels: pd.DataFrame, *args: Any) -> pd.DataFrame:
         value = getattr(self.method, query)(*args)
-        error = self.method.standard_error(query, *args) if self.method.has_intervals else None
+        error = self.method.standard_error(query, *args) if self.has_errors else None
         truth = None if self.truth is None else getattr(self.truth, query)(*args)
         return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth)
 
@@ -161,7 +163,7 @@ def _scatter(method: Method, truth: Truth) -> pd.DataFrame:
     points = x.quantile((order + 0.5) / SCATTER_POINTS).reset_index(drop=True)
     # Points may share their noise, so each takes a different one of its draws.
     picked = np.random.default_rng(0).permutation(SCATTER_POINTS)
-    value = method.sample(points, draws=SCATTER_POINTS)[order, picked]
+    value = method.sample(points, draws=SCATTER_DRAWS)[order, picked % SCATTER_DRAWS]
     true = truth.sample(points, SCATTER_POINTS)[order, picked]
     labels = pd.DataFrame({"treatment": x.columns[0], "x": points.iloc[:, 0]})
     return _long(labels, method.outcomes, value=value, truth=true)
