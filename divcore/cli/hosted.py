@@ -48,6 +48,12 @@ def plan_study(files: Sequence[Path], overrides: Mapping[str, Any]) -> None:
         announce_run()
 
 
+def hold_workspace(workspace: Path) -> None:
+    from divcore.plan.workspace import scheduler_lock
+
+    _held_until_exit.enter_context(scheduler_lock(workspace))
+
+
 def announce_run() -> None:
     for folder in filter(Path.is_dir, _run_folders):
         print(f"Run folder: {folder}", file=sys.stderr)

@@ -215,7 +215,8 @@ class _Planner:
 
 def _own_code(extensions: dict[str, str]) -> tuple[dict[str, str], dict[str, Path]]:
     """A run folder keeps a copy of the study's own source files: their targets there, and what to copy."""
-    written, copies = dict(extensions), {}
+    written = dict(extensions)
+    copies: dict[str, Path] = {}
     for name, target in extensions.items():
         if target.rpartition(":")[0].endswith(".py"):
             folder = f"extensions/{file_name(name)}"

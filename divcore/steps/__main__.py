@@ -7,7 +7,9 @@ from pathlib import Path
 # Before NumPy loads. With one thread, sums are added in the same order on every machine.
 os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1", MPLBACKEND="Agg")
 
-from divcore.plan.workspace import read_job
+from divcore.plan.workspace import extend_import_path, read_job
 from divcore.steps.runner import run_job
 
-sys.exit(run_job(*read_job(Path(sys.argv[1]))))
+job = Path(sys.argv[1])
+extend_import_path(job)
+sys.exit(run_job(*read_job(job)))

@@ -1,6 +1,8 @@
 """Run tasks: skip what the store holds, and publish an entry only if its key still describes it."""
 
+import contextlib
 import importlib
+import resource
 import sys
 import time
 import traceback
@@ -9,7 +11,7 @@ from pathlib import Path
 
 from divcore.plan.tasks import Task
 from divcore.store.checksums import file_checksum
-from divcore.store.code import code_digest
+from divcore.store.code import code_digest, sources
 from divcore.store.entries import Store
 from divcore.store.environment import hardware, library_versions
 
@@ -31,6 +33,9 @@ def run_job(store: Store, tasks: Sequence[Task]) -> int:
         except Exception as error:
             traceback.print_exc()
             failures[task.key] = f"{task.step} {task.label}: {' '.join(str(error).split()) or repr(error)}"
+    usage = resource.getrusage(resource.RUSAGE_SELF)
+    mebibytes = usage.ru_maxrss // 2 ** (20 if sys.platform == "darwin" else 10)
+    print(f"CPU time {usage.ru_utime + usage.ru_stime:.1f} s, peak memory {mebibytes} MiB", flush=True)
     for failure in dict.fromkeys(failures.values()):
         print(FAILED + failure, file=sys.stderr)
     return 1 if failures else 0
@@ -42,6 +47,8 @@ def run_task(store: Store, task: Task) -> bool:
         return False
     _check_unchanged(task)
     build = importlib.import_module(f"divcore.steps.{task.step}").build
+    if "method" in task.targets:
+        _import_libraries(task)
     record = {"step": task.step, "recipe": task.recipe, "hardware": hardware()}
     if task.kind == "run":
         writing = store.sealing(task.recipe["config"]["name"], task.key)
@@ -53,6 +60,15 @@ def run_task(store: Store, task: Task) -> bool:
         record |= timings or {"cpu_seconds": round(time.process_time() - start, 4)}
         _check_unchanged(task)
     return True
+
+
+def _import_libraries(task: Task) -> None:
+    """Methods import their libraries on first use, which would be timed as part of a job's first task."""
+    uses_torch = task.component("method").cls.uses_torch
+    for module in sorted(sources(task.targets["method"]).outside):
+        if module.startswith(("scipy", "linearmodels")) or (uses_torch and module == "torch"):
+            with contextlib.suppress(ModuleNotFoundError):  # a name inside a module, such as scipy.stats.norm
+                importlib.import_module(module)
 
 
 def _check_unchanged(task: Task) -> None:

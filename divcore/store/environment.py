@@ -24,7 +24,8 @@ def installed_requirements() -> dict[str, str]:
     from packaging.utils import canonicalize_name
 
     versions: dict[str, str] = {}
-    waiting, seen = [("divcore", "")], set()
+    waiting = [("divcore", "")]
+    seen = set(waiting)
     while waiting:
         name, extra = waiting.pop()
         try:

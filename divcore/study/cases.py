@@ -104,8 +104,8 @@ def _sweep(
             raise InputError(
                 f"{catalogue.source}, at {'.'.join([*keys, key])}: the list is empty. Add a value."
             )
-    for values in itertools.product(*swept.values()):
-        settings = dataset.settings | dict(zip(swept, values, strict=True))
+    for choice in itertools.product(*swept.values()):
+        settings = dataset.settings | dict(zip(swept, choice, strict=True))
         scenario = catalogue.component("simulator", dataset.simulate, settings, keys)
         for key, value in scenario.settings.items():
             if key not in swept:

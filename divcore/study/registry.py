@@ -53,6 +53,8 @@ def load_class(target: str) -> Any:
     if module_name not in sys.modules:
         # A file's neighbours are importable from it, as they are from a script.
         sys.path.append(str(Path(source).parent))
+        # Bytecode would litter the user's folder, which may be a finished run.
+        sys.dont_write_bytecode = True
         spec = importlib.util.spec_from_file_location(module_name, source)
         assert spec and spec.loader
         sys.modules[module_name] = module = importlib.util.module_from_spec(spec)

@@ -82,7 +82,6 @@ class Dataset(BaseModel):
 
     model_config = ConfigDict(extra="forbid")
 
-    title: str | None = None
     experiment: Name | None = None
     methods: Methods | None = None
     seeds: Seeds | None = None

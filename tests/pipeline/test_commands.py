@@ -149,6 +149,13 @@ def test_the_examples_of_extending_run(project):
     for name in ("kinked.py", "wald.py"):
         (project.folder / name).unlink()
     assert "nothing to do" in project.command("run", run / "config.yaml").stderr
+    assert not list(run.rglob("__pycache__"))
+
+
+def test_an_importable_module_extends_a_study(project):
+    project.study(extensions={"probe": "probe:Probe"}, methods=["probe"], seeds=1)
+    project.command("run", "study.yaml", "--", "--until", "train")
+    assert project.fitted() == [0]
 
 
 def test_a_wheel_runs_outside_the_checkout(project, undisturbed, tmp_path):
@@ -162,3 +169,12 @@ def test_a_wheel_runs_outside_the_checkout(project, undisturbed, tmp_path):
     run = run_folder(project.command("run", "study.yaml"))
     assert (run.name, project.estimates(run)) == (undisturbed.name, project.estimates(undisturbed))
     assert "site packages" in next(project.results.rglob("snakemake.log")).read_text()
+
+
+def test_the_examples_of_the_study_reference_can_be_planned(project):
+    page = (REPOSITORY / "docs" / "studies.md").read_text()
+    study, methods = re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)
+    for text, fits in ((study, 11), (study.replace("methods: [div, 2sls]\n", methods), 17)):
+        (project.folder / "study.yaml").write_text(text)
+        run = project.plan()
+        assert f"{fits} of {fits} fits" in run.outline(run.jobs(on_this_machine=True))

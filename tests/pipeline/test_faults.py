@@ -56,19 +56,23 @@ def test_an_interrupt_and_then_a_kill(project, undisturbed):
     resumes(project, undisturbed)
 
 
-def test_a_second_command_waits_for_the_first(project):
+@pytest.mark.parametrize("killed", [False, True])
+def test_a_second_command_waits_for_the_first_or_for_what_it_left_running(project, killed):
     (project.orders / "hang-1").touch()
     first = project.start(*RUN)
     project.wait_for((project.orders / "started-1").exists, first)
+    if killed:
+        first.kill()
     second = project.start(*RUN)
     assert "Waiting" in second.stderr.readline()
     (project.orders / "hang-1").unlink()
-    assert project.finish(first).stdout == project.finish(second).stdout
+    project.finish(first, status=-signal.SIGKILL if killed else 0)
+    assert "nothing to do" in project.finish(second).stderr
     assert project.fitted() == [0, 1]
 
 
 def test_a_full_disk(project, undisturbed):
-    """The disk is a small one, mounted for this command alone. It fills while the report is written."""
+    """The disk is a small one, mounted for this command alone. It fills after the fits."""
     project.results.mkdir()
     script = """
         mount -t tmpfs -o size=300k none results || exit 77

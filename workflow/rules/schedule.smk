@@ -22,9 +22,9 @@ if hosted.VARIABLE in os.environ:
 
     workdir: WORKSPACE
 
-
-if workflow.is_main_process:
-    hosted.interrupt_once()
+    if workflow.is_main_process:
+        hosted.hold_workspace(WORKSPACE)
+        hosted.interrupt_once()
 
 
 onstart:

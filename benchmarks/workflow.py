@@ -1,0 +1,158 @@
+"""Speed, memory and fault targets of the workflow, measured through the `divcore` command on two cores.
+
+python -m benchmarks.workflow [PART ...]
+
+Parts: start (seconds), planning (a minute), default and seeds (minutes), kills (ten minutes; kills=N
+for another count) and paper (as long as `divcore run paper`; paper=DIR keeps its results). The default is all
+but paper.
+"""
+
+import contextlib
+import json
+import os
+import random
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+DIVCORE = [sys.executable, "-m", "divcore"]
+TIMED_TABLES = ("timings", "league")
+FITTING_STEPS = ("fit", "hold_out", "estimate")
+Rows = Iterator[tuple[str, str, str]]
+
+
+@dataclass(frozen=True)
+class Measured:
+    wall: float
+    cpu: float
+    mebibytes: int
+    output: str
+
+    @property
+    def run(self) -> Path:
+        return Path(self.output.splitlines()[-1])
+
+
+def divcore(folder: Path, *arguments: object, status: int = 0) -> Measured:
+    """CPU time covers every job; memory is the peak of the largest process."""
+    with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
+        start = time.perf_counter()
+        process = subprocess.Popen([*DIVCORE, *map(str, arguments)], cwd=folder, stdout=out, stderr=err)
+        _, ended, usage = os.wait4(process.pid, 0)
+        wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(ended)
+        out.seek(0)
+        err.seek(0)
+        if process.returncode != status:
+            sys.exit(err.read())
+        return Measured(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024, out.read())
+
+
+def study(folder: Path, seeds: int, methods: list[str], **dataset: object) -> str:
+    content = {"name": "timed", "seeds": seeds, "methods": methods, "datasets": {"data": dataset}}
+    (folder / "study.yaml").write_text(json.dumps(content))
+    return "study.yaml"
+
+
+def quickest(folder: Path, *arguments: str, status: int = 0) -> str:
+    best = min((divcore(folder, *arguments, status=status) for _ in range(3)), key=lambda run: run.wall)
+    return f"{best.wall:.2f} s ({best.cpu:.2f} s of CPU)"
+
+
+def outside_fitting(measured: Measured) -> str:
+    seconds = json.loads((measured.run / "manifest.json").read_text())["cpu_seconds"]
+    inside = sum(seconds.get(step, 0) for step in FITTING_STEPS)
+    return f"{1 - inside / measured.cpu:.0%} of {measured.cpu:.0f} s"
+
+
+def start(folder: Path) -> Rows:
+    yield "`divcore --help`", quickest(folder, "--help"), "0.5 s"
+    misspelt = study(folder, 1, ["div"], simulate="weak_instrument", alfa=1)
+    yield "A config error", quickest(folder, "run", misspelt, status=2), "2 s"
+
+
+def default(folder: Path) -> Rows:
+    first = divcore(folder, "run", "--cores", 2)
+    yield "Default study", f"{first.wall:.0f} s", "240 s"
+    peaks: dict[str, int] = {}
+    for log in sorted(folder.glob("results/store/work/*/logs/*/*.log")):
+        (peak,) = re.findall(r"peak memory (\d+)", log.read_text())
+        peaks[log.parent.name] = max(peaks.get(log.parent.name, 0), int(peak))
+    yield "Its largest job, in MiB", ", ".join(f"{rule} {peak}" for rule, peak in peaks.items()), "1,024"
+    yield "Its CPU time outside fitting and sampling", outside_fitting(first), ""
+    yield "The same command again", quickest(folder, "run"), "3 s"
+
+
+def planning(folder: Path) -> Rows:
+    for fits, target in ((1_000, ""), (10_000, "60 s, 2,048 MiB")):
+        file = study(folder, fits // 20, ["div", "2sls"], simulate="weak_instrument", alpha=list(range(10)))
+        dry = divcore(folder, "run", file, "--", "--dry-run")
+        yield f"Snakemake's dry run of {fits:,} fits", f"{dry.wall:.1f} s, {dry.mebibytes} MiB", target
+
+
+def seeds(folder: Path) -> Rows:
+    cpu = {}
+    for count in (1, 10):
+        file = study(folder, count, ["div"], simulate="illustration", n=10_000)
+        cpu[count] = divcore(folder, "run", file, "--cores", 2, "--results", count).cpu
+    ratio = f"{cpu[10] / cpu[1]:.1f} times ({cpu[10]:.0f} s and {cpu[1]:.0f} s)"
+    yield "CPU time of ten seeds against one", ratio, "5 times"
+
+
+def kills(folder: Path, count: str = "20") -> Rows:
+    def estimates(run: Path) -> dict[Path, bytes]:
+        files = [*run.glob("tables/*"), *run.glob("models/*/*")]
+        return {file.relative_to(run): file.read_bytes() for file in files if file.stem not in TIMED_TABLES}
+
+    def finished_fits(results: Path) -> set[tuple[Path, int]]:
+        return {(file, file.stat().st_mtime_ns) for file in results.glob("store/fit/*/*")}
+
+    command = ["run", study(folder, 2, ["div", "2sls"], simulate="small_sample"), "--cores", "2", "--results"]
+    undisturbed = divcore(folder, *command, "undisturbed")
+    moments, killed, same, repeated = random.Random(0), 0, 0, 0
+    while killed < int(count):
+        results = Path(tempfile.mkdtemp(dir=folder))
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            [*DIVCORE, *command, results], cwd=folder, stdout=quiet, stderr=quiet, start_new_session=True
+        )
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            process.wait(moments.uniform(0, undisturbed.wall))
+            continue
+        os.killpg(process.pid, signal.SIGKILL)
+        process.wait()
+        killed += 1
+        before = finished_fits(results)
+        same += estimates(divcore(folder, *command, results).run) == estimates(undisturbed.run)
+        repeated += bool(before - finished_fits(results))
+    outcome = f"{same} resumed to the same bytes; {repeated} repeated a finished fit"
+    yield f"{count} kills at random moments", outcome, "all; none"
+
+
+def paper(folder: Path, results: str = "") -> Rows:
+    destination = Path(results).absolute() if results else folder / "results"
+    if (destination / "store").exists():
+        sys.exit(f"{destination} holds fits already, which would not be timed. Name an empty folder.")
+    measured = divcore(folder, "run", "paper", "--cores", 2, "--results", destination)
+    yield "`divcore run paper`", f"{measured.wall / 60:.0f} minutes, {measured.mebibytes} MiB", "90 minutes"
+    yield "Its CPU time outside fitting and sampling", outside_fitting(measured), "20%"
+
+
+def main(asked: list[str]) -> None:
+    parts = {part.__name__: part for part in (start, planning, default, seeds, kills, paper)}
+    if any(name.partition("=")[0] not in parts for name in asked):
+        sys.exit(__doc__)
+    print("| What | Measured | Target |\n|---|---|---|")
+    for name, *option in (text.split("=", 1) for text in asked or list(parts)[:-1]):
+        with tempfile.TemporaryDirectory() as folder:
+            for row in parts[name](Path(folder), *option):
+                print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])
