@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import torch
 
 SCALE_FLOOR = 0.02  # tied treatment values would otherwise drive the likelihood to infinity
-VALIDATION_DRAWS = 4
+VALIDATION_DRAWS = 8000  # over all held-out rows, so that few rows do not make the criterion noisy
 
 
 class DeepIV(MeanNetwork):
@@ -93,7 +93,7 @@ class DeepIV(MeanNetwork):
         networks.minimise(
             lambda: surprise(next(batches)), first, settings.steps, settings.lr, lambda: surprise(held)
         )
-        fixed = generated(held, VALIDATION_DRAWS)
+        fixed = generated(held, max(1, VALIDATION_DRAWS // len(held)))
         self.history = networks.minimise(
             training_error, response, settings.steps, settings.lr, lambda: squared_error(held, fixed)
         )

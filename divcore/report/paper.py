@@ -24,7 +24,8 @@ EXPERIMENTS = {
 TWO_DIVS = (
     "The method “div” is divcore's tuned estimator, and “div_reference” is the authors' recipe. Both are set "
     "against the published DIV, so only the second tests the recipe itself. The neural baselines train for "
-    "fewer steps than the originals."
+    "fewer steps than the originals. The fit of “div” is deterministic, so on a fixed file its spread over "
+    "seeds is only that of its draws."
 )
 SOURCE = "Published values were recomputed from the predictions in aholovchak/DIV at commit 7375026."
 CONSTANTS = {"training_mean": "Constant: training mean", "test_mean": "Constant: test mean"}
@@ -53,8 +54,8 @@ def _verdicts(verdicts: pd.DataFrame) -> Iterator[Block]:
     errors = verdicts[verdicts["metric"] != "slope"].dropna(subset="ratio")
     if len(errors):
         caption = (
-            "Our error as a multiple of the published one, on a logarithmic scale. Points are means over seeds, "
-            f"lines run from the best seed to the worst, and the band is a factor of {ERROR_FACTOR} either way."
+            "Our error as a multiple of the published one. Points are means over seeds, lines run from the "
+            f"best seed to the worst, and the band is a factor of {ERROR_FACTOR} either way."
         )
         yield Figure("verdicts", _ratio_figure(errors), caption)
     for experiment, rows in verdicts.groupby("experiment", sort=False):

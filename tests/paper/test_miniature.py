@@ -120,11 +120,16 @@ def test_slopes_and_errors_are_those_of_the_stand_in_rows(run):
     assert error == pytest.approx(((line - test["mean_int"]) ** 2).mean())
 
 
-def test_single_cell_beats_the_constant_where_the_genes_matter(run):
+def test_single_cell_trains_on_the_knock_downs_and_scores_the_rest(run):
+    rows = pd.read_csv(run.parents[2] / "simulated_stand_in_single_cell.csv", index_col="interventions")
+    unseen = rows.index.str.startswith("unseen")
+    # With as many knock-downs as genes, the IV fit passes through each environment's means.
+    means = rows[~unseen].groupby("interventions").mean()
+    coefficients = np.linalg.solve(means.iloc[:, :9].assign(one=1), means.iloc[:, 9])
+    squares = (rows.iloc[:, 9] - rows.iloc[:, :9].assign(one=1) @ coefficients) ** 2
     errors = RunTables(run).rows("environment_errors", method="control_linear")
-    assert len(errors) == 3
-    np.testing.assert_allclose(errors["error"], 1, atol=0.5)  # the variance of the hidden factor
-    assert (errors["training_mean"] > 5).all()
+    np.testing.assert_allclose(errors["error"], squares[unseen].groupby("interventions").mean())
+    assert RunTables(run).rows("scores", method="hsic_x", metric="instability")["value"].item() > 0
 
 
 def test_the_report_opens_with_the_verdicts(run):
