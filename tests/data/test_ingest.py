@@ -87,6 +87,13 @@ def test_encodings(survey, tmp_path, encoding):
     assert_is(read(tmp_path / "a.csv").sample, survey)
 
 
+def test_one_accent_is_enough_to_tell_the_encoding(survey, tmp_path):
+    text = as_text(survey.drop(columns="region").rename(columns={"income": "année"}))
+    for encoding in ("cp1252", "utf-8"):
+        (tmp_path / "a.csv").write_bytes(text.encode(encoding))
+        assert list(read(tmp_path / "a.csv", covariates=["année"]).sample.w["année"]) == list(survey.income)
+
+
 WRITERS = {
     **dict.fromkeys(["a.csv.gz", "a.csv.bz2", "a.csv.xz", "a.zip", "A.CSV"], pd.DataFrame.to_csv),
     "a.parquet": lambda d, path: d.set_index("income").to_parquet(path),
@@ -141,6 +148,7 @@ REFUSED = [
     (lambda d: as_text(d.rename(columns={"years": "year"})), "no column 'years'. Did you mean 'year'"),
     (lambda d: as_text(d.rename(columns={"id": "years"})), "columns 1 and 3 are both named 'years'"),
     (lambda d: as_text(d.iloc[:0]), "no rows below the header"),
+    (lambda d: as_text(with_cell(d, "income", "None")), "column 'income', row 9: 'None'"),
     (lambda d: "", "empty"),
 ]
 

@@ -24,7 +24,8 @@ from divcore.data.values import looks_numeric
 from divcore.errors import InputError
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
-_ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
+# Only one Windows code page: a table of numbers has too few letters to tell them apart.
+_ENCODINGS = ["ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"]
 _HEAD_BYTES = 4 * 2**20
 _SNIFFED_CHARACTERS = 20_000
 
@@ -50,7 +51,9 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Cells:
     with opener(path, "rb") as stream:
         head = stream.read(_HEAD_BYTES)
     detected = chardet.detect(head, max_bytes=_HEAD_BYTES, include_encodings=_ENCODINGS)
-    encoding = detected["encoding"] or "utf-8"
+    if detected["encoding"] is None:
+        raise InputError("it is not text that we can read. Save it as UTF-8, or correct its name's ending.")
+    encoding = detected["encoding"].replace("ascii", "utf-8")
     lines = list(itertools.islice(io.StringIO(head.decode(encoding, "replace"), newline=""), 2 * HEADER_ROWS))
     delimiter = _delimiter(lines)
 

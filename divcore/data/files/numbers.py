@@ -15,7 +15,7 @@ TEXT = pd.ArrowDtype(pa.string())
 MISSING = ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
 MISSING += [f".{letter}" for letter in ascii_lowercase]
 # Codes that are missing among numbers, but could be a level among words.
-MISSING_NUMBER = ["na", "Na", "N/a", "NAN", "Null", "None"]
+MISSING_NUMBER = ["na", "Na", "N/a", "NAN", "Null"]
 _PADDING = ' \t\r\n\u00a0\u202f\u200b\ufeff"'
 _GROUPING = " '\u2019\u00a0\u202f\u2009"
 _CURRENCIES = "$€£¥"
