@@ -1,8 +1,8 @@
 """`divcore audit`."""
 
 import contextlib
+import io
 import shutil
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -81,7 +81,7 @@ def audit(
             if narrowed or again.found_since(manifest, planned):
                 verdict = again.recompute_fits(run, manifest, planned, chosen, tolerance)
             else:
-                with contextlib.redirect_stdout(sys.stderr):
+                with contextlib.redirect_stdout(io.StringIO()):
                     execute(study, scratch / "results", Launch(cores), dry_run=False)
                 verdict = again.compare_runs(run, manifest, planned, tolerance)
         _show_verdict(verdict, len({fit["fit_key"] for fit in manifest["fits"]}))

@@ -96,7 +96,7 @@ class Columns:
         checked = {name: self.values(name, table[name]) for name in self.names}
         return pd.DataFrame(checked, index=pd.RangeIndex(len(table)))
 
-    def values(self, name: str, values: Any) -> np.ndarray | pd.Categorical:
+    def values(self, name: str, values: Any) -> "np.ndarray | pd.Categorical[str]":
         """Query values for one column, checked and in that column's type."""
         column = values if isinstance(values, pd.Series) else pd.Series(values)
         if column.isna().any():
@@ -155,7 +155,7 @@ class Columns:
             f"Give one row a point, with {len(given)} values each."
         )
 
-    def _as_levels(self, name: str, column: pd.Series) -> pd.Categorical:
+    def _as_levels(self, name: str, column: pd.Series) -> "pd.Categorical[str]":
         levels = self.levels[name]
         codes, distinct = pd.factorize(column)
         positions = np.array([self._level_position(name, value) for value in distinct], dtype=np.int64)

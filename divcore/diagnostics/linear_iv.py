@@ -116,7 +116,7 @@ def hansen_j(data: Partialled, outcome: int) -> tuple[float, float]:
     options = {} if data.clusters is None else {"weight_type": "clustered", "clusters": data.clusters}
     y, x = data.y[:, outcome] / data.y[:, outcome].std(), data.x / data.x.std(axis=0)
     try:
-        test = IVGMM(y, None, x, data.z, **options).fit().j_stat  # type: ignore[attr-defined]
+        test = IVGMM(y, None, x, data.z, **options).fit().j_stat  # type: ignore[arg-type,attr-defined]
     except np.linalg.LinAlgError:
         return math.nan, math.nan
     return float(test.stat), float(test.pval)
