@@ -11,7 +11,9 @@ from divcore.store.runs import file_name
 
 RULES = ("simulate", "ingest", "train", "baseline", "sample", "compare", "report", "seal")
 # Up to this many data sets, settings and seeds each get their own train job. Past it, jobs take several.
-JOBS_A_RULE = 64
+MOST_SEPARATE_JOBS = 64
+# Packed work is shared among about this many jobs, within these bounds on their length.
+JOBS_A_RULE = 16
 SHORTEST_SECONDS = 30
 LONGEST_SECONDS = 600
 # On a cluster, a rule with less work than this runs on the submitting machine: queueing would take longer.
@@ -74,7 +76,7 @@ def pack(work: Sequence[Work]) -> list[Job]:
 def _batches(rule: str, units: dict[str, list[Work]]) -> Iterator[list[str]]:
     even_share = sum(map(_seconds, units.values())) / JOBS_A_RULE
     target = min(max(even_share, SHORTEST_SECONDS), LONGEST_SECONDS)
-    if rule == "train" and len(units) <= JOBS_A_RULE:
+    if rule == "train" and len(units) <= MOST_SEPARATE_JOBS:
         target = 0
     batch: list[str] = []
     seconds = 0.0

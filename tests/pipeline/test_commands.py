@@ -46,7 +46,9 @@ def test_plain_snakemake_makes_the_same_run(project, undisturbed):
     run = project.folder / "out put" / "trial" / undisturbed.name
     assert project.estimates(run) == project.estimates(undisturbed)
     before = project.snapshot(run.parents[1])
-    assert str(run) in project.command(*arguments, module="snakemake").stderr
+    again = project.command(*arguments, module="snakemake").stderr
+    assert str(run) in again
+    assert "Nothing to be done" in again
     assert project.snapshot(run.parents[1]) == before
     assert (
         "Did you mean 'seeds'" in project.command(*arguments, "seed=1", module="snakemake", status=2).stderr
