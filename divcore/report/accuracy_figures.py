@@ -56,7 +56,7 @@ def densities_against_truth(rows: pd.DataFrame) -> Figure:
 
 def errors(summary: pd.DataFrame) -> Figure:
     """Errors on each data set: the mean over seeds, and a line from the best seed to the worst."""
-    titles = {"mean_mse": "Mean curve: squared error", "wasserstein": "Distribution: Wasserstein distance"}
+    titles = {"mean_mse": "Squared error of the mean curve", "wasserstein": "Wasserstein distance"}
     summary = select(summary, metric=list(titles))
     summary = summary.assign(row=display.score_labels(summary))
     names, methods = list(summary["row"].unique()), list(summary["method"].unique())
@@ -100,7 +100,7 @@ def error_against_time(league: pd.DataFrame) -> Figure:
 def training(rows: pd.DataFrame) -> Figure:
     """One method's loss: a panel a data set, a line a seed."""
     parts = split(rows, ["dataset"])
-    columns = min(len(parts), 4 if len(parts) > 6 or len(parts) == 4 else 3)
+    columns = 2 if len(parts) == 4 else min(len(parts), 3)
     figure, axes = style.panels(len(parts), columns, height=1.7 if columns > 2 else 2.2)
     color = style.method_style(rows["method"].iloc[0])["color"]
     for place, (ax, part) in enumerate(zip(axes, parts, strict=True)):

@@ -37,7 +37,7 @@ def quantile_effects(profile: pd.DataFrame, effects: pd.DataFrame, titled: bool 
                 average["estimate"].iloc[0], color=style.INK, linewidth=0.9, linestyle=(0, (5, 2)), label=name
             )
             ax.axhline(0, color=style.GREY, linewidth=0.6, zorder=1)
-        ax.set_xlim(0, 1)
+        ax.set(xlim=(0, 1), xticks=np.linspace(0, 1, 5))
         ax.xaxis.set_major_formatter(PercentFormatter(1))
         title = first.dataset if titled else display.question(first)
         style.label(ax, f"Quantile of {first.outcome}", f"Effect on {first.outcome}", title)

@@ -2,6 +2,7 @@
 
 import io
 import math
+import re
 import textwrap
 import zlib
 from contextlib import AbstractContextManager
@@ -13,7 +14,7 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
-from matplotlib.ticker import FuncFormatter, NullFormatter
+from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from divcore.tables import text
 
@@ -111,7 +112,7 @@ def method_style(method: str, marker: bool = False) -> dict[str, Any]:
 def label(axes: Axes, x: str = "", y: str = "", title: str = "") -> None:
     """Label a panel, wrapping the user's names to its size."""
     grid = axes.get_gridspec()
-    letters = 96 // (grid.ncols if grid else 1) - 3
+    letters = 96 // (grid.ncols if grid else 1) - 6
     axes.set_xlabel(wrapped(x, letters))
     axes.set_ylabel(wrapped(y, 30 if letters < 40 else 38))
     axes.set_title(wrapped(title, letters))
@@ -126,7 +127,8 @@ def label_line(axes: Axes, name: str, height: float) -> None:
 
 
 def wrapped(words: str, letters: int) -> str:
-    return textwrap.fill(text.printable(words), letters, max_lines=3, placeholder="...")
+    spaced = re.sub(r"(?<=\w)\[(?=\w+=)", " [", words)  # a line may break before a sweep's setting
+    return textwrap.fill(text.printable(spaced), letters, max_lines=3, placeholder="...")
 
 
 def shared_legend(figure: Figure) -> None:
@@ -145,6 +147,7 @@ def shared_legend(figure: Figure) -> None:
 
 def log_ticks(axis: Axis) -> None:
     """Plain numbers on a logarithmic axis; matplotlib's own labels are maths, which is turned off."""
+    axis.set_major_locator(LogLocator(numticks=7))
     axis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
     low, high = axis.get_view_interval()
     few_decades = high / low < 30

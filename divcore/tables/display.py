@@ -11,6 +11,10 @@ from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED
 from divcore.tables import text
 
 CONTRAST = ["dataset", "outcome", "group", "treatment", "x0", "x1", "held"]
+NO_WIDTH_NOTE = (
+    "An interval without width is not certainty: the number sits on a value that many rows share, and no "
+    "replicate moved it."
+)
 SPREAD_NOTE = "mean over seeds, standard deviation in parentheses."
 
 
@@ -140,8 +144,10 @@ def _titled(frame: pd.DataFrame, heading: str) -> pd.DataFrame:
 
 
 def _interval_note(rows: pd.DataFrame) -> str:
-    has_any = rows["lower"].notna().any()
-    return f" {text.percent(rows['confidence'].iloc[0])} intervals in brackets." if has_any else ""
+    if rows["lower"].isna().all():
+        return ""
+    note = f" {text.percent(rows['confidence'].iloc[0])} intervals in brackets."
+    return f"{note} {NO_WIDTH_NOTE}" if (rows["lower"] == rows["upper"]).any() else note
 
 
 def _score_cell(row: Any) -> str:

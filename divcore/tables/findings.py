@@ -107,7 +107,9 @@ def _beside(row: Any) -> str:
 def _with_interval(row: Any) -> str:
     value, lower, upper = display.estimate_parts(row)
     signed = f"+{value}" if row.estimate > 0 else value
-    return f"{signed} ({text.percent(row.confidence)} interval {lower} to {upper})" if lower else signed
+    return (
+        f"{signed} ({text.percent(row.confidence)} interval {lower} to {upper})" if lower != upper else signed
+    )
 
 
 def _certainty(row: Any) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import ASSOCIATION
+from divcore.estimate.record import ASSOCIATION, NOT_IDENTIFIED
 from divcore.tables.files import select
 
 METRIC = "mean_mse"
@@ -11,8 +11,9 @@ METRIC = "mean_mse"
 
 def comparable_errors(summary: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
     """Mean-curve errors of methods that answered on most seeds, wherever an instrumental method did."""
-    errors = select(summary, metric=METRIC)
-    errors = errors[2 * errors["seeds"] > errors["seeds_fitted"]]
+    share = (fits["status"] != NOT_IDENTIFIED).groupby([fits["dataset"], fits["method"]]).transform("mean")
+    answered = fits[share > 0.5]
+    errors = select(summary, metric=METRIC).merge(answered[["dataset", "method"]].drop_duplicates())
     instrumental = fits.loc[fits["status"] != ASSOCIATION, ["dataset", "method"]].drop_duplicates()
     return errors[errors["dataset"].isin(errors.merge(instrumental)["dataset"])]
 
