@@ -90,7 +90,6 @@ def _whole(rows: Rows, source: str) -> Layer:
 
 
 def starting_terms(equation: Equation, rows: Rows, roles: Roles) -> tuple[Term, ...]:
-    """A linear model with normal noise."""
     terms = [Term("location")]
     for source in (roles.driver, "w", *roles.noises):
         if source in rows.inputs:
@@ -112,6 +111,10 @@ def _segments(indices: Sequence[int]) -> Layer:
     return Layer("segments", (Grid.INDEX,), "level", tuple(map(float, indices)), 0.5)
 
 
+def smooth_warp(head: Head, width: float) -> Term:
+    return replace(_offer(head, _sigmoids("segments", Grid.SCORE, -2.7, 2.7, width), rivals=2), penalty=1.0)
+
+
 def _warp_terms(equation: Equation) -> Iterator[Term]:
     axis, grid = equation.axis, equation.link_grid
     yield _offer("link", Layer("segments", (Grid.TAILS,)), rivals=3)
@@ -120,10 +123,10 @@ def _warp_terms(equation: Equation) -> Iterator[Term]:
     if axis.discrete:
         yield _offer("link", _segments(range(len(grid.shares))))
     for width in (1.2, 0.5):
-        yield _offer("link", _sigmoids("segments", Grid.SCORE, -3, 3, width), rivals=3)
+        yield smooth_warp("link", width)
     yield _offer("noise", Layer("segments", (Grid.TAILS,)))
     for width in (0.9, 0.3):
-        yield _offer("noise", _sigmoids("segments", Grid.SCORE, -2.7, 2.7, width))
+        yield smooth_warp("noise", width)
 
 
 def _driver_terms(driver: _Column, noises: Sequence[_Column], rivals: int) -> Iterator[Term]:
@@ -140,6 +143,7 @@ def _driver_terms(driver: _Column, noises: Sequence[_Column], rivals: int) -> It
         yield _offer(head, driver.cuts("step", 50), rivals=20 * rivals, pool=True)
         for width in (1.2, 0.5, 0.22) if head == "scale" else (0.5,):
             yield _offer(head, driver.smooth(width), rivals=rivals)
+    yield _offer("tilt", driver.smooth(0.5), rivals=rivals)
     if driver.source == "z":
         yield _offer("scale", driver.smooth(0.1), rivals=rivals)
     for noise in noises:
@@ -148,6 +152,8 @@ def _driver_terms(driver: _Column, noises: Sequence[_Column], rivals: int) -> It
         for width in (1.2, 0.5, 0.22):
             yield _offer("location", driver.smooth(width), noise.linear, rivals=crowd)
         yield _offer("location", driver.smooth(0.5), noise.square, rivals=crowd)
+        yield _offer("tilt", driver.cuts("step", 50), noise.linear, rivals=20 * crowd, pool=True)
+        yield _offer("tilt", driver.smooth(0.5), noise.linear, rivals=crowd)
         for head in ("location", "scale"):
             yield _offer(head, driver.smooth(1.0), noise.smooth(1.2), rivals=crowd)
 
@@ -159,10 +165,20 @@ def _noise_terms(noise: _Column, drivers: Layer | None, rivals: int) -> Iterator
         if drivers:
             yield _offer(head, drivers, noise.linear, rivals=rivals)
     yield _offer("location", noise.smooth(0.4), rivals=rivals)
+    yield _offer("tilt", noise.smooth(1.0), rivals=rivals)
     if drivers:
         yield _offer("location", drivers, noise.smooth(1.0), rivals=rivals)
     for head in ("scale", "skew"):
         yield _offer(head, noise.linear, rivals=rivals)
+
+
+def _moved_units(equation: Equation) -> Iterator[Term]:
+    """Each step or hinge of the location at nearby centres, so that it can settle between grid points."""
+    offsets = np.r_[-np.geomspace(0.15, 0.002, 16), np.geomspace(0.002, 0.15, 16)]
+    for term in equation.terms:
+        if term.head == "location" and term.cost > 0 and term.layers[0].activation in ("step", "hinge"):
+            moved = replace(term.layers[0], centres=tuple((term.layers[0].centres[0] + offsets).tolist()))
+            yield replace(term, layers=(moved, *term.layers[1:]), pool=True)
 
 
 class Catalogue:
@@ -183,7 +199,11 @@ class Catalogue:
         for noise in self.noises:
             self.standing += _noise_terms(noise, self.drivers, len(self.noises))
         if self.drivers:
-            self.standing += [_offer("scale", self.drivers), _offer("skew", self.drivers)]
+            self.standing += [
+                _offer("scale", self.drivers),
+                _offer("skew", self.drivers),
+                _offer("tilt", self.drivers),
+            ]
             if 1 < self.drivers.size <= MOST_PAIRED:
                 pairs = self.drivers.size**2
                 self.standing.append(_offer("location", self.drivers, self.drivers, rivals=pairs, pool=True))
@@ -196,13 +216,15 @@ class Catalogue:
 
     def offers(self, equation: Equation) -> list[Term]:
         terms = self.standing + (list(self._covariate_terms(equation)) if self.covariates else [])
-        known = {(term.head, term.layers) for term in equation.terms}
-        allowed = [term for term in terms if self.roles.allows(term.head, equation.axis.binary)]
-        return [
+        known, tilted = {term.key for term in equation.terms}, any(t.head == "tilt" for t in equation.terms)
+        offers = [
             term if term.head == "location" else replace(term, cost=term.cost + self.surcharge)
-            for term in allowed
-            if (term.head, term.layers) not in known
+            for term in terms
+            if self.roles.allows(term.head, equation.axis.binary)
+            and (tilted or term.head != "tilt")
+            and term.key not in known
         ]
+        return offers + list(_moved_units(equation))
 
     def _covariate_terms(self, equation: Equation) -> Iterator[Term]:
         count = len(self.covariates)
@@ -215,7 +237,7 @@ class Catalogue:
             yield _offer("location", partner, every, rivals=count * partner.size, pool=True)
             yield _offer("location", partner, leading)
             yield _offer("scale", partner, leading, rivals=count * partner.size, pool=True)
-        for head in ("scale", "skew"):
+        for head in ("scale", "skew", "tilt"):
             yield _offer(head, every, rivals=count, pool=True)
             yield _offer(head, leading)
         yield _offer("location", leading, leading, rivals=leading.size**2 / 2 + 1, pool=True)

@@ -1,6 +1,7 @@
 """One generated column: a network of its inputs and one standard normal noise, increasing in the noise."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import torch
@@ -15,9 +16,9 @@ MAX_SKEW = 0.9
 
 @dataclass(frozen=True)
 class Equation:
-    """position = link^-1(location + scale * unbend(shape^-1(noise), skew)), then `axis` gives the value.
+    """position = link^-1(location + scale * unbend(shape^-1(noise + tilt), skew)); `axis` gives the value.
 
-    Location, scale and skew are sums of terms of the inputs. Link and shape are warps.
+    Location, scale, skew and tilt are sums of terms of the inputs. Link and shape are warps.
     """
 
     axis: Axis
@@ -38,6 +39,11 @@ class Equation:
     def shape(self) -> Warp:
         return Warp(self.noise_grid, self._log_slopes("noise"))
 
+    def with_terms(self, terms: Sequence[Term]) -> "Equation":
+        """The same function, with more terms whose weights are zero."""
+        zeros = self.weights.new_zeros(sum(term.size for term in terms))
+        return replace(self, terms=(*self.terms, *terms), weights=torch.cat([self.weights, zeros]))
+
     def segments(self, head: Head) -> Activations:
         """What the terms of a warp read."""
         return Activations({"segments": (self.link_grid if head == "link" else self.noise_grid).inputs})
@@ -55,10 +61,10 @@ class Equation:
 
     def given(self, inputs: Inputs | Activations) -> "Conditional":
         activations = inputs if isinstance(inputs, Activations) else Activations(inputs)
-        location, log_scale, skew = (self._total(head, activations) for head in ROW_HEADS)
+        location, log_scale, skew, tilt = (self._total(head, activations) for head in ROW_HEADS)
         assert location is not None
         scale = location.new_ones(1, 1) if log_scale is None else log_scale.clamp(-12, 8).exp()
-        return Conditional(self, location, scale, None if skew is None else MAX_SKEW * skew.tanh())
+        return Conditional(self, location, scale, None if skew is None else MAX_SKEW * skew.tanh(), tilt)
 
 
 @dataclass(frozen=True)
@@ -69,6 +75,7 @@ class Conditional:
     location: Tensor
     scale: Tensor
     skew: Tensor | None
+    tilt: Tensor | None
 
     def standardise(self, positions: Tensor) -> Tensor:
         return (self.equation.link(positions) - self.location) / self.scale
@@ -89,7 +96,14 @@ class Conditional:
 
     def noise(self, positions: Tensor) -> Tensor:
         """The noise that generates each position."""
-        return self.equation.shape(self.residual(positions))
+        return self.to_noise(self.residual(positions))
+
+    def to_noise(self, residual: Tensor) -> Tensor:
+        shaped = self.equation.shape(residual)
+        return shaped if self.tilt is None else shaped - self.tilt
+
+    def from_noise(self, noise: Tensor) -> Tensor:
+        return self.equation.shape.inverse(noise if self.tilt is None else noise + self.tilt)
 
     def density(self, positions: Tensor) -> Tensor:
         """Up to a factor that all of a row's particles share."""
@@ -97,7 +111,7 @@ class Conditional:
         residual = self.bend(standardised)
         shape = self.equation.shape
         slope = shape.slope(residual) * self.bend_slope(standardised) / self.scale
-        return torch.exp(-0.5 * shape(residual).square().clamp(max=900)) * slope
+        return torch.exp(-0.5 * self.to_noise(residual).square().clamp(max=900)) * slope
 
     def bend_slope(self, standardised: Tensor) -> Tensor | float:
         if self.skew is None:
@@ -117,4 +131,4 @@ class Conditional:
 
     def generate(self, noise: Tensor) -> Tensor:
         """Values in the data's units."""
-        return self.from_residual(self.equation.shape.inverse(noise))
+        return self.from_residual(self.from_noise(noise))

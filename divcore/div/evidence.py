@@ -15,12 +15,13 @@ from divcore.div.equation import Equation
 from divcore.div.layers import Term
 from divcore.div.rows import Rows
 from divcore.div.score import DISPERSION, Linearisation
-from divcore.div.training import Expansion, penalties, term_order
+from divcore.div.training import Expansion, penalties, term_order, total_loss
 
 PENALTIES = np.geomspace(1e-2, 1e7, 55)
 # Link, scale and noise can nearly cancel one another. Left free, they drift that way without end.
 LEAST_SHAPE_PENALTY = 1.0
 SHORTLIST = 10
+SWAP_GAIN = 1.0
 
 
 def _best_penalty(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[np.ndarray, np.ndarray]:
@@ -38,8 +39,15 @@ def _weigh(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[flo
     return float(gain), float(penalty)
 
 
-def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]) -> list[Term]:
-    """The candidates with the most evidence beyond their cost, each added alone to the present terms."""
+def _urgency(margin: float, term: Term) -> float:
+    """A wrong mean also shows as wrong spread and skew, so the mean's own terms go first."""
+    return margin * (3 if term.head == "location" and term.sources <= {"x", "z", "w"} else 1)
+
+
+def _measure(
+    equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]
+) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """Each candidate's gradient, its curvature with the present weights, and its own (a pool's diagonal)."""
     sums: dict[int, list[torch.Tensor]] = {}
     for chunk, nodes in zip(rows.chunks(), at.nodes, strict=True):
         linear = Linearisation(equation, chunk, nodes)
@@ -52,26 +60,37 @@ def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[T
             for index, (gradient, crossed, a, b) in zip(block.terms, parts, strict=True):
                 new = [gradient, crossed, (a * b).sum(0) if candidates[index].pool else a.T @ b]
                 sums[index] = [x + y for x, y in zip(sums[index], new, strict=True)] if index in sums else new
-    ridge, order = penalties(equation), term_order(present, equation.terms)
-    covariance = torch.linalg.inv(at.curvature + ridge.diag()).cpu().numpy()
-    pending = covariance @ (at.gradient + ridge * equation.weights).cpu().numpy()
-    known = {(term.head, term.layers) for term in equation.terms}
-    found = []
-    for index, term in enumerate(candidates):
-        slope, overlap, own = (part.cpu().numpy() for part in sums[index])
-        overlap = overlap[:, order]
-        signal, shared = slope - overlap @ pending, overlap @ covariance
-        if term.pool:
-            gains, best = _best_penalty((own - (shared * overlap).sum(1))[:, None], signal[:, None], term)
-            # Units on different columns are different ideas; units along one column are rivals.
-            taken = 1 if any(layer.centres for layer in term.layers) else 4
-            options = [(term.unit(int(i)), gains[i], best[i]) for i in np.argsort(-gains)[:taken]]
-        else:
-            options = [(term, *_weigh(own - shared @ overlap.T, signal, term))]
-        for option, gain, penalty in options:
-            if gain > option.cost and (option.head, option.layers) not in known:
-                known.add((option.head, option.layers))
-                found.append((gain - option.cost, replace(option, penalty=float(penalty))))
+    order = term_order(present, equation.terms)
+    measured = ([part.cpu().numpy() for part in sums[index]] for index in range(len(candidates)))
+    return [(gradient, crossed[:, order], own) for gradient, crossed, own in measured]
+
+
+def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]) -> list[Term]:
+    """The candidates that promise most, when added alone or put in place of a term on the same subject."""
+    selection, known = _Selection(equation, at, len(equation.terms)), {term.key for term in equation.terms}
+    optional = selection.optional()
+    standing = {None: 0.0} | {index: m + SWAP_GAIN for index, (m, _) in selection.margins(optional).items()}
+    weights, found = equation.weights.cpu().numpy(), []
+    fits = {index: selection.posterior(selection.chosen - {index}) for index in standing}
+    for term, (gradient, crossed, own) in zip(
+        candidates, _measure(equation, rows, at, candidates), strict=True
+    ):
+        for rival in [None, *(index for index in optional if equation.terms[index].subject == term.subject)]:
+            inside, covariance, mean = fits[rival]
+            overlap = crossed[:, inside]
+            signal, shared = crossed @ weights - gradient - overlap @ mean, overlap @ covariance
+            if term.pool:
+                gains, best = _best_penalty((own - (shared * overlap).sum(1))[:, None], signal[:, None], term)
+                # Units on different columns are different ideas; units along one column are rivals.
+                taken = 1 if any(layer.centres for layer in term.layers) else 4
+                options = [(term.unit(int(i)), gains[i], best[i]) for i in np.argsort(-gains)[:taken]]
+            else:
+                options = [(term, *_weigh(own - shared @ overlap.T, signal, term))]
+            for option, gain, penalty in options:
+                margin = gain - option.cost - standing[rival]
+                if margin > 0 and option.key not in known:
+                    known.add(option.key)
+                    found.append((_urgency(margin, option), replace(option, penalty=float(penalty))))
     return [term for _, term in sorted(found, key=lambda pair: -pair[0])[:SHORTLIST]]
 
 
@@ -89,13 +108,19 @@ class _Selection:
     def indices(self, terms: Sequence[int]) -> np.ndarray:
         return np.concatenate([self.weights[index] for index in terms])
 
+    def optional(self) -> list[int]:
+        return [index for index in sorted(self.chosen) if self.terms[index].cost > 0]
+
+    def posterior(self, terms: set[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Where the weights of `terms` stand, and their covariance and mean in a fit of those alone."""
+        inside = self.indices(sorted(terms))
+        ridge = np.concatenate([np.full(self.terms[i].size, self.terms[i].penalty) for i in sorted(terms)])
+        covariance = np.linalg.inv(self.curvature[np.ix_(inside, inside)] + np.diag(ridge))
+        return inside, covariance, covariance @ self.signal[inside]
+
     def margins(self, judged: Sequence[int]) -> dict[int, tuple[float, float]]:
         """Each term's evidence beyond its cost, and its best penalty, given the other chosen terms."""
-        chosen = sorted(self.chosen)
-        inside = self.indices(chosen)
-        ridge = np.concatenate([np.full(self.terms[i].size, self.terms[i].penalty) for i in chosen])
-        covariance = np.linalg.inv(self.curvature[np.ix_(inside, inside)] + np.diag(ridge))
-        mean = covariance @ self.signal[inside]
+        inside, covariance, mean = self.posterior(self.chosen)
         margins = {}
         for index in judged:
             own, term = self.weights[index], self.terms[index]
@@ -117,7 +142,9 @@ class _Selection:
     def grow(self, offered: Sequence[int], leap: float) -> None:
         """Stops after a term that gains more than `leap`, since the expansion no longer holds beyond it."""
         while waiting := [index for index in offered if index not in self.chosen]:
-            index, (margin, penalty) = max(self.margins(waiting).items(), key=lambda item: item[1][0])
+            margins = self.margins(waiting)
+            index = max(margins, key=lambda i: _urgency(margins[i][0], self.terms[i]))
+            margin, penalty = margins[index]
             if margin <= 0:
                 return
             self.chosen.add(index)
@@ -125,28 +152,51 @@ class _Selection:
             if margin > leap:
                 return
 
+    def swap(self, offered: Sequence[int]) -> None:
+        for index in self.optional():
+            subject = self.terms[index].subject
+            if rivals := [i for i in offered if i not in self.chosen and self.terms[i].subject == subject]:
+                self.chosen.remove(index)
+                margins = self.margins([index, *rivals])
+                best = max(margins, key=lambda i: margins[i][0] + SWAP_GAIN * (i == index))
+                self.chosen.add(best)
+                self.tune(best, margins[best][1])
+
     def prune(self) -> None:
-        while optional := [index for index in sorted(self.chosen) if self.terms[index].cost > 0]:
+        while optional := self.optional():
             index, (margin, _) = min(self.margins(optional).items(), key=lambda item: item[1][0])
             # The slack stops a borderline term from leaving and returning round after round.
             if margin > -1:
                 break
             self.chosen.remove(index)
+
+    def retune(self) -> None:
         for index in sorted(self.chosen):
             if self.terms[index].tuned:
                 self.tune(index, self.margins([index])[index][1])
 
+    def equation(self, full: Equation, at: Expansion) -> Equation:
+        """The chosen terms of `full`. A dropped term's share passes to the others, as far as they can bear it."""
+        self.retune()
+        kept = sorted(self.chosen)
+        inside = self.indices(kept)
+        outside = np.setdiff1d(np.arange(len(full.weights)), inside)
+        equation = replace(full, terms=tuple(self.terms[index] for index in kept))
+        lost = at.curvature[inside][:, outside] @ full.weights[outside]
+        handed = torch.linalg.solve(at.curvature[inside][:, inside] + penalties(equation).diag(), lost)
+        return replace(equation, weights=full.weights[inside] + handed)
 
-def select(equation: Equation, at: Expansion, present: int, rows: int) -> Equation:
+
+def select(equation: Equation, rows: Rows, at: Expansion, present: int) -> Equation:
     """Keep the terms that earn their cost, with tuned penalties. Those after `present` are on offer."""
-    selection = _Selection(equation, at, present)
-    selection.grow(range(present, len(equation.terms)), leap=10 + rows / 200)
+    selection, leap = _Selection(equation, at, present), 10 + len(rows) / 200
+    selection.grow(range(present, len(equation.terms)), leap)
+    grown = set(selection.chosen)
+    selection.swap(range(present, len(equation.terms)))
     selection.prune()
-    kept = sorted(selection.chosen)
-    # A dropped term's share of the fit passes to the others, as far as they can imitate it.
-    inside = selection.indices(kept)
-    outside = np.setdiff1d(np.arange(len(equation.weights)), inside)
-    equation = replace(equation, terms=tuple(selection.terms[index] for index in kept))
-    lost = at.curvature[inside][:, outside] @ equation.weights[outside]
-    handed = torch.linalg.solve(at.curvature[inside][:, inside] + penalties(equation).diag(), lost)
-    return replace(equation, weights=equation.weights[inside] + handed)
+    pruned = selection.equation(equation, at)
+    if selection.chosen.issuperset(range(present)) or total_loss(pruned, rows, at) < at.loss + 3 * leap:
+        return pruned
+    # The expansion misjudged what the other terms could take over.
+    selection.chosen = grown
+    return selection.equation(equation, at)

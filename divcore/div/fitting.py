@@ -97,9 +97,10 @@ class Fit:
             rows = replace(rows, weights=rows.weights / self._design_effects[index])
             return _refit(self.generator.equations[index], rows, rng), rows
         clusters = None if self.observed.clusters is None else self.observed.clusters[~values.isnan()]
-        equation, design_effect = fit_equation(self._axes[index], rows, roles, clusters, self.history)
+        grown, design_effect = fit_equation(self._axes[index], rows, roles, clusters)
+        self.history += grown.history if roles.driver == "x" else ()
         self._design_effects.append(design_effect)
-        return equation, rows
+        return grown.equation, rows
 
     def _treatment(
         self,
@@ -124,7 +125,7 @@ class Fit:
         rows = self._start.rows(axis, push, observed.weights, ("w",))
         clusters = None if observed.clusters is None else observed.clusters[~push.isnan()]
         return replace(
-            treatment, drift=fit_equation(axis, rows, Roles(None, mean_only=True), clusters, [])[0]
+            treatment, drift=fit_equation(axis, rows, Roles(None, mean_only=True), clusters)[0].equation
         )
 
 

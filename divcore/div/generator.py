@@ -48,7 +48,7 @@ class Generator:
             inputs[f"v{index}"] = noise[..., index, None]
         for index, equation in enumerate(self.outcomes):
             own = len(self.treatments) + index
-            values.append(calibrated(equation.given(inputs), self.calibrations[index], ranks[..., own]))
+            values.append(calibrated(equation, self.calibrations[index], inputs, ranks[..., own]))
             inputs[f"e{index}"] = noise[..., own, None]
         return torch.stack(torch.broadcast_tensors(*values), -1)
 

@@ -9,10 +9,10 @@ from torch import Tensor
 Inputs = dict[str, Tensor]
 """Standardised inputs by name, each (rows, particles, columns); either leading axis may be 1."""
 
-Head = Literal["location", "scale", "skew", "link", "noise"]
+Head = Literal["location", "scale", "skew", "tilt", "link", "noise"]
 Activation = Literal["linear", "square", "log", "sigmoid", "step", "hinge", "level"]
 
-ROW_HEADS: tuple[Head, ...] = ("location", "scale", "skew")
+ROW_HEADS: tuple[Head, ...] = ("location", "scale", "skew", "tilt")
 
 
 def squash(values: Tensor) -> Tensor:
@@ -78,6 +78,15 @@ class Term:
         for layer in self.layers:
             size *= layer.size
         return size
+
+    @property
+    def key(self) -> tuple[Head, tuple[Layer, ...]]:
+        return self.head, self.layers
+
+    @property
+    def subject(self) -> tuple[object, ...]:
+        """Terms with one subject are different ways to say the same thing."""
+        return self.head, *((layer.source, layer.columns) for layer in self.layers)
 
     @property
     def sources(self) -> set[str]:

@@ -21,7 +21,14 @@ from divcore.div.rows import Rows
 
 THRESHOLDS = 8
 
-DISPERSION: dict[Head, float] = {"location": 1.0, "scale": 0.4, "skew": 0.25, "link": 0.35, "noise": 0.25}
+DISPERSION: dict[Head, float] = {
+    "location": 1,
+    "tilt": 1,
+    "scale": 0.4,
+    "skew": 0.25,
+    "link": 0.35,
+    "noise": 0.25,
+}
 """Variance of the gradient over the curvature. It is 1 for a likelihood; for this score it is about
 2 / (j (j + 1)) along the j-th moment, rounded up here."""
 
@@ -44,13 +51,13 @@ def _thresholds(law: Conditional, rows: Rows) -> Tensor:
         return axis.upper[:-1, None].expand(-1, len(rows))
     strata = torch.arange(THRESHOLDS, device=rows.phase.device)[:, None]
     noise = 1.3 * ndtri((strata + 0.01 + 0.98 * rows.phase) / THRESHOLDS)[..., None]
-    offsets = law.scale * law.unbend(law.equation.shape.inverse(noise))
-    latent = law.location + offsets
+    latent = law.latent(law.from_noise(noise))
     if rows.mass.shape[1] > 1:
-        centre = (law.location * rows.mass).sum(-1, keepdim=True)
-        variance = ((law.location - centre).square() * rows.mass).sum(-1, keepdim=True)
-        offsets = (offsets * rows.mass).sum(-1, keepdim=True)
-        latent = centre + offsets.sign() * (offsets.square() + variance * noise.square()).sqrt()
+        medians = law.latent(law.from_noise(0 * noise[0]))
+        centre = (medians * rows.mass).sum(-1, keepdim=True)
+        variance = ((medians - centre).square() * rows.mass).sum(-1, keepdim=True)
+        offsets = (latent * rows.mass).sum(-1, keepdim=True) - centre
+        latent = centre + noise.sign() * (offsets.square() + variance * noise.square()).sqrt()
     return axis.snap(law.equation.link.inverse(latent[..., 0]))
 
 
@@ -101,22 +108,31 @@ class Linearisation:
         self._positions = thresholds[..., None]
         self._standardised = law.standardise(self._positions)
         self._residual = law.bend(self._standardised)
-        noise = equation.shape(self._residual)
+        noise = law.to_noise(self._residual)
         probabilities = (ndtr(noise) * rows.mass).sum(-1)
         self.nodes = nodes or _quadrature(thresholds, probabilities, rows)
+        self._gaps = probabilities - self.nodes.below
         self.loss = self.nodes.loss(probabilities)
         root = (2 * self.nodes.weights).sqrt()
-        self.errors = root * (probabilities - self.nodes.below)
+        self.errors = root * self._gaps
         self._by_noise = (
             torch.exp(-0.5 * noise.square()) * rows.mass * root[..., None] / math.sqrt(2 * math.pi)
         )
         self._by_residual = self._by_noise * equation.shape.slope(self._residual)
         self._by_standardised = self._by_residual * law.bend_slope(self._standardised)
 
+    def plain_score(self) -> Tensor:
+        """Roughly the untransformed score, summed over rows. Unlike `loss`, it compares across steps."""
+        thresholds = self.nodes.thresholds
+        widths = torch.gradient(thresholds, dim=0)[0] if len(thresholds) > 1 else 1.0
+        return (widths * self._gaps.square()).sum()
+
     def slopes(self, head: Head) -> Tensor:
         """Weighted dF / d(head), (thresholds, rows, particles)."""
         if head == "location":
             return -self._by_standardised / self._law.scale
+        if head == "tilt":
+            return -self._by_noise
         if head == "scale":
             return -self._by_standardised * self._standardised
         saturation = MAX_SKEW if self._law.skew is None else MAX_SKEW - self._law.skew.square() / MAX_SKEW

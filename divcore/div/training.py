@@ -21,6 +21,7 @@ class Expansion:
     gradient: Tensor
     curvature: Tensor
     nodes: list[Quadrature]
+    plain_score: Tensor
 
 
 def term_order(blocks: Sequence[Block], terms: Sequence[Term]) -> list[int]:
@@ -34,12 +35,13 @@ def term_order(blocks: Sequence[Block], terms: Sequence[Term]) -> list[int]:
 def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = None) -> Expansion:
     size = len(equation.weights)
     total, gradient, curvature = (equation.weights.new_zeros(shape) for shape in ((), (size,), (size, size)))
-    used = []
+    used, plain = [], total.clone()
     for index, chunk in enumerate(rows.chunks()):
         linear = Linearisation(equation, chunk, nodes[index] if nodes else None)
         blocks = linear.blocks(equation.terms)
         used.append(linear.nodes)
         total += linear.loss
+        plain += linear.plain_score() / len(rows)
         gradient += torch.cat([block.pull(linear.errors) for block in blocks])
         upper = {(i, j): a.curvature(b) for i, a in enumerate(blocks) for j, b in enumerate(blocks) if i <= j}
         sides = range(len(blocks))
@@ -47,7 +49,12 @@ def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = 
             [torch.cat([upper[i, j] if i <= j else upper[j, i].T for j in sides], 1) for i in sides]
         )
     order = term_order(blocks, equation.terms)
-    return Expansion(total, gradient[order], curvature[order][:, order], used)
+    return Expansion(total, gradient[order], curvature[order][:, order], used, plain)
+
+
+def total_loss(equation: Equation, rows: Rows, at: Expansion) -> Tensor:
+    """The score of `equation` on the nodes of `at`, where the two can be compared."""
+    return torch.stack([loss(equation, *pair) for pair in zip(rows.chunks(), at.nodes, strict=True)]).sum()
 
 
 def penalties(equation: Equation) -> Tensor:
@@ -71,7 +78,7 @@ def step(
     change = (direction @ at.curvature @ direction / rows.weights.sum()).sqrt()
     reach = (0.6 / change).clamp(max=1)
     trial = replace(equation, weights=equation.weights + reach * direction)
-    rise = sum(loss(trial, *pair) for pair in zip(rows.chunks(), at.nodes, strict=True)) - at.loss
+    rise = total_loss(trial, rows, at) - at.loss
     rise = rise + ridge @ ((offset + reach * direction).square() - offset.square()) / 2
     shrink = reach * promised / (2 * (rise + reach * promised)).clamp(min=1e-300)
     length = reach * torch.where(rise < 0, shrink.clamp(0.5, 1), shrink.clamp(0.05, 0.3)).nan_to_num(0.05)
@@ -88,7 +95,7 @@ def train(equation: Equation, rows: Rows, history: list[float], steps: int, tole
     for _ in range(steps):
         at = expand(equation, rows, nodes)
         equation, fall = step(equation, rows, at)
-        promised, mean_loss = torch.stack([fall, at.loss / rows.weights.sum()]).tolist()
+        promised, mean_loss = torch.stack([fall, at.plain_score]).tolist()
         if not abs(promised) + abs(mean_loss) < float("inf"):
             raise FitError("The loss of DIV became non-finite. Look for extreme values in the data.")
         history.append(mean_loss)

@@ -35,9 +35,9 @@ class Grid:
     SCORE, POWER, TAILS, INDEX, NORMAL = range(5)
 
     @classmethod
-    def for_noise(cls, device: str) -> "Grid":
+    def for_noise(cls, device: str, spread: float = 1.0) -> "Grid":
         knots = np.sinh(np.linspace(-2.5, 2.5, 61))
-        return cls._build(knots, knots, np.zeros(len(knots) - 1), device)
+        return cls._build(spread * knots, knots, np.zeros(len(knots) - 1), device)
 
     @classmethod
     def for_link(cls, axis: Axis, observed: np.ndarray, device: str) -> "Grid":
@@ -48,7 +48,7 @@ class Grid:
             points = np.quantile(observed, np.r_[0, ndtr(np.linspace(-3.6, 3.6, 145)), 1], method="nearest")
             knots = np.r_[knots, axis.snap(torch.tensor(points, device=device)).cpu().numpy()]
         knots = np.unique(knots)
-        knots = knots[np.r_[True, np.diff(knots) > 1e-9]]
+        knots = knots[np.r_[True, np.diff(knots) > 1e-14]]
         if len(knots) < 3:
             knots = np.r_[knots[0] - 1, knots, knots[-1] + 1]
         middles = (knots[1:] + knots[:-1]) / 2
@@ -59,7 +59,7 @@ class Grid:
         power = 0 * middles
         if axis.floor == 0:
             values = axis.value(torch.tensor(middles, device=device)).cpu().numpy()
-            power = np.log(np.maximum(values + axis.whole / 2, 1e-9 * axis.scale) / axis.scale)
+            power = np.log(np.maximum(values + axis.whole / 2, 1e-15 * axis.scale) / axis.scale)
         return cls._build(knots, scores, power, device)
 
     @classmethod
@@ -85,7 +85,7 @@ class Warp:
         self._rises = grid.knots.diff()
         self._total = self._spread @ self._rises
         if log_slopes is not None:
-            rises = self._rises * log_slopes.clamp(-30, 30).exp()
+            rises = self._rises * log_slopes.clamp(-45, 45).exp()
             self._rises = rises * self._total / (self._spread @ rises)
         self.values = grid.knots[grid.pivot] + self._accumulate(self._rises[:, None])[:, 0]
 

@@ -1,0 +1,72 @@
+"""Where growth begins. Small steps cannot get from one of these families to another."""
+
+from dataclasses import replace
+
+import torch
+
+from divcore.div.axis import Axis
+from divcore.div.candidates import Roles, smooth_warp, starting_terms
+from divcore.div.equation import Equation
+from divcore.div.layers import Activations, Layer, Term
+from divcore.div.rows import Rows
+from divcore.div.training import penalties
+from divcore.div.warp import Grid
+
+
+def linear_start(axis: Axis, rows: Rows, roles: Roles) -> Equation:
+    """A linear model with normal noise."""
+    device, positions = str(rows.mass.device), rows.typical()
+    grids = Grid.for_link(axis, positions.cpu().numpy(), device), Grid.for_noise(device)
+    empty = Equation(axis, *grids, (), positions[:0])
+    return _relocate(empty.with_terms(starting_terms(empty, rows, roles)), rows)
+
+
+def linked_start(linear: Equation, rows: Rows) -> Equation:
+    """A linear model of a transform of the column: the one that makes it normal, or a count's square root."""
+    unit, weight = (Grid.POWER, -0.5) if linear.axis.discrete else (Grid.NORMAL, 1.0)
+    linked = linear.with_terms([smooth_warp("link", 0.5), Term("link", (Layer("segments", (unit,)),))])
+    weights = torch.zeros_like(linked.weights)
+    weights[-1] = weight
+    return _relocate(replace(linked, weights=weights), rows)
+
+
+def tilted_start(additive: Equation, rows: Rows, roles: Roles) -> Equation:
+    """Confounder and noise mix first and then take a shape together, as when the confounder picks a mode."""
+    hidden = {*roles.noises, *roles.anchors}
+    pairs = list(zip(additive.terms, additive.term_weights, strict=True))
+    kept = [
+        (term, weights * (not term.sources & hidden))
+        for term, weights in pairs
+        if not (term.tuned and term.sources & hidden)
+    ]
+    plain = replace(additive, terms=tuple(t for t, _ in kept), weights=torch.cat([w for _, w in kept]))
+    tilts = [Term("tilt", (Layer(name, (0,)),), penalty=0.1) for name in roles.noises]
+    law, activations = additive.given(rows.inputs), Activations(rows.inputs)
+    moved = ((law.location - plain.given(rows.inputs).location) / law.scale * rows.mass).sum(1)
+    design = torch.cat([(activations.features(term) * rows.mass[..., None]).sum(1) for term in tilts], 1)
+    design = torch.cat([design, torch.ones_like(moved)[:, None]], 1)
+    *slopes, level = torch.linalg.solve(
+        design.T @ design + torch.eye(design.shape[1]).to(design), design.T @ moved
+    )
+    tilted = plain.with_terms([smooth_warp("noise", 0.3), *tilts])
+    weights = torch.cat([tilted.weights[: -len(tilts)], torch.stack(slopes)])
+    weights[0] += level * law.scale.mean()
+    spread = float((1 + torch.stack(slopes).square().sum()).sqrt())
+    return replace(tilted, weights=weights, noise_grid=Grid.for_noise(str(weights.device), spread))
+
+
+def _relocate(equation: Equation, rows: Rows) -> Equation:
+    """Location by least squares on positions whose extremes are pulled in, and one scale for all rows."""
+    activations, weights = Activations(rows.inputs), equation.weights.clone()
+    heads = [(term.head, bool(term.layers)) for term in equation.terms for _ in range(term.size)]
+    located = [index for index, (head, _) in enumerate(heads) if head == "location"]
+    features = [activations.features(term) for term in equation.terms if term.head == "location"]
+    design = torch.cat([(part * rows.mass[..., None]).sum(1) for part in features], 1)
+    weighted, target = design * rows.weights[:, None], equation.link(rows.typical()).clamp(-5, 5)
+    ridge = penalties(equation)[located].diag()
+    weights[[head != "link" for head, _ in heads]] = 0
+    weights[located] = torch.linalg.solve(weighted.T @ design + ridge, weighted.T @ target)
+    if not equation.axis.binary:
+        spread = 1.25 * (target - design @ weights[located]).abs().mean()
+        weights[heads.index(("scale", False))] = spread.clamp(min=1e-4).log()
+    return replace(equation, weights=weights)
