@@ -84,8 +84,11 @@ class Method:
         """Fit to outcomes `y`, treatments `x`, instruments `z` and covariates `w`."""
         return self.fit_sample(make_sample(y, x, z, w, weights, clusters))
 
-    def fit_sample(self, sample: Sample) -> Self:
-        """Fit to data that have already been checked."""
+    def fit_sample(self, sample: Sample, test_instrument: bool = True) -> Self:
+        """Fit to data that have already been checked.
+
+        `test_instrument=False` is for studies of prediction alone: effects may then be meaningless.
+        """
         if reason := self.refusal(sample.shape, self.settings):
             raise InputError(f"{type(self).__name__} cannot be fitted: {reason}. Choose another method.")
         arguments.require_device(self.device if self.uses_torch else "cpu")
@@ -96,7 +99,8 @@ class Method:
         self.outcome_quantiles = populations.percentiles(sample.y)
         self.population, self.population_weights = populations.of(sample)
         with one_thread(self.uses_torch):
-            self.identified = not self.uses_instrument or self._is_identified(instrument_relevance(sample))
+            tested = test_instrument and self.uses_instrument
+            self.identified = not tested or self._is_identified(instrument_relevance(sample))
             if self.identified:
                 self._fit(sample)
             else:

@@ -58,8 +58,9 @@ def instability(method: Method, sample: Sample, test: pd.DataFrame) -> float:
         rest = make_sample(sample.y[kept], sample.x[kept], environment[kept])
         if method.refusal(rest.shape, method.settings):
             return np.nan
-        refit = type(method)(method.seed, method.device, **asdict(method.settings)).fit_sample(rest)
-        predictions.append(refit.mean(test))
+        refit = type(method)(method.seed, method.device, **asdict(method.settings))
+        # The gene left out may be moved by no other knock-down, and that is part of what is measured.
+        predictions.append(refit.fit_sample(rest, test_instrument=False).mean(test))
     return disagreement(predictions)
 
 
