@@ -1,5 +1,6 @@
 import re
 import shutil
+import subprocess
 
 import matplotlib
 import numpy as np
@@ -131,3 +132,13 @@ def test_a_useless_instrument_gives_no_effect_anywhere(run_folder):
     assert set(effects["status"]) == {"not identified"}
     assert effects[["estimate", "lower", "upper"]].isna().all(axis=None)
     assert f"useless\n  The effect of =1+1 on {OUTCOME} is not identified." in summary_text(run_folder)
+
+
+@pytest.mark.skipif(shutil.which("pdflatex") is None, reason="pdflatex is not on the PATH")
+def test_latex_tables_compile_and_fit_the_page(run_folder, tmp_path):
+    tables = "".join(path.read_text() for path in sorted(run_folder.glob("tables/*.tex")))
+    preamble = r"\documentclass{article}\usepackage{booktabs,graphicx}\begin{document}"
+    (tmp_path / "paper.tex").write_text(f"{preamble}\n{tables}\\end{{document}}")
+    command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0 and "Overfull" not in done.stdout, done.stdout
