@@ -1,4 +1,4 @@
-"""The baselines' CPU time and memory at 10,000 rows, and with --errors their error on the authors' nine files.
+"""The baselines' CPU time and memory at 10,000 rows, and their error on the authors' nine files.
 
 Targets: at most 20 s and 1 GiB a fit, and at most 1.5 times the published error (geometric mean).
 `divcore run paper` measures the errors over ten seeds, those of IVQR and DIVE included.

@@ -74,6 +74,8 @@ def _judged(claim: Claim, values: pd.Series, fitted: int, source: str) -> dict[s
         }
     missing = fitted - len(values)
     reason = f"{missing} of {fitted} seeds gave no answer, and are left out." if missing else ""
+    if claim.rule == "agreement":
+        reason = f"The published slope beside DIV is that of 2SLS. {reason}".strip()
     return row | {
         "ratio": row["ours"] / claim.value,
         "verdict": verdict(claim, row["ours"]),

@@ -161,7 +161,7 @@ def _single_cell(run: RunTables) -> Iterator[Block]:
         yield Table(
             pd.DataFrame(rows, columns=["Predictor", "Least", "Median", "Greatest", "Instability"]),
             "Squared error over the test environments, and how far predictions disagree when each "
-            "knock-down is left out in turn. That is blank for a method that is then not identified.",
+            "knock-down is left out in turn. That is blank for a method that then has too few instruments.",
         )
 
 
