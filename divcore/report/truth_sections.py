@@ -44,8 +44,8 @@ def _illustration(run: RunTables) -> Iterator[Block]:
     samples = run["samples"]
     if samples.empty:
         return
-    papers = run["datasets"]["dataset"][run["datasets"]["source"].str.contains("illustration|sec3.3")]
-    preferred = select(samples, dataset=list(papers))
+    named = (run["datasets"][["family", "source"]] == "illustration").any(axis=1)
+    preferred = select(samples, dataset=list(run["datasets"].loc[named, "dataset"]))
     first = (preferred if len(preferred) else samples).iloc[0]
     fit = {"dataset": first.dataset, "method": first.method, "outcome": first.outcome}
     quantiles = run.rows("pooled_curves", **fit, group=EVERYONE, statistic="quantile").dropna(
