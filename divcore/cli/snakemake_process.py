@@ -15,7 +15,8 @@ from divcore.cli.hosted import VARIABLE
 from divcore.errors import InputError
 from divcore.study.loading import TOP_LEVEL
 
-WORKFLOW = TOP_LEVEL / "workflow"
+SNAKEFILE = TOP_LEVEL / "workflow" / "Snakefile"
+PROFILES = TOP_LEVEL / "profiles"
 MOST_DEFAULT_CORES = 8
 POLL_SECONDS = 0.2
 
@@ -46,17 +47,16 @@ class Launch:
             raise InputError("--account and --partition apply to a cluster. Add --profile slurm.")
 
     def command(self, workspace: Path) -> list[str]:
-        profiles = WORKFLOW / "profiles"
-        command = [sys.executable, "-m", "snakemake", "--snakefile", str(WORKFLOW / "Snakefile")]
+        command = [sys.executable, "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
         command += ["--directory", str(workspace)]
         site = {"slurm_account": self.account, "slurm_partition": self.partition}
         if any(site.values()):
             command += ["--default-resources", *(f"{key}={name!r}" for key, name in site.items() if name)]
         if self.profile:
-            command += ["--profile", str(profiles / "slurm") if self.profile == "slurm" else self.profile]
+            command += ["--profile", str(PROFILES / "slurm") if self.profile == "slurm" else self.profile]
         if self.cores or self.on_this_machine:
             command += ["--cores", str(self.cores or min(_usable_cores(), MOST_DEFAULT_CORES))]
-        return [*command, "--workflow-profile", str(profiles / "default"), *self.flags]
+        return [*command, "--workflow-profile", str(PROFILES / "default"), *self.flags]
 
 
 def _usable_cores() -> int:

@@ -15,7 +15,7 @@ from divcore.study.yaml_text import read_yaml
 
 PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = PACKAGE / "study" / "bundled"
-# A wheel holds `workflow/` and `config.yaml` inside the package; a checkout holds them beside it.
+# A wheel holds `workflow/`, `profiles/` and `config.yaml` inside the package; a checkout, beside it.
 TOP_LEVEL = PACKAGE if (PACKAGE / "workflow").is_dir() else PACKAGE.parent
 
 

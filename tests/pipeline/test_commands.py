@@ -164,7 +164,7 @@ def test_a_wheel_runs_outside_the_checkout(project, undisturbed, tmp_path):
     pytest.importorskip("hatchling")
     if TOP_LEVEL != REPOSITORY:
         pytest.skip("divcore is not installed from this checkout")
-    project.command("--wheel", "--no-isolation", "--outdir", tmp_path, REPOSITORY, module="build")
+    project.command("--no-isolation", "--outdir", tmp_path, REPOSITORY, module="build")
     shutil.unpack_archive(next(tmp_path.glob("*.whl")), tmp_path / "site packages", "zip")
     project.environment["PYTHONPATH"] = str(tmp_path / "site packages")
     assert "default: " in project.command("run", "--dry-run").stderr
