@@ -21,7 +21,7 @@ SHARE = 0.02
 RANKS = np.r_[0, np.geomspace(1e-6, SHARE, 47)]
 STANDARD_ERRORS = 4.5
 MATCHING_DRAWS = 60_000
-ARM_ROWS = 10
+ARM_ROWS = 1
 MOST_STEEPENING = 10.0
 
 
@@ -36,7 +36,7 @@ def calibrated(equation: Equation, table: Tensor, inputs: Inputs, ranks: Tensor)
     residual = law.from_noise(ndtri(ranks))
     if _matches(equation):
         arms = [interpolate(latents, table[0], law.latent(residual)) for latents in table[1:]]
-        positions = arms[0] if len(arms) == 1 else torch.where(inputs["x"][..., 0] < 0, *arms)
+        positions = arms[0] if len(arms) == 1 else torch.where(inputs["x"][..., 0] < 0, arms[0], arms[1])
         return equation.axis.value(positions)
     return law.from_residual(residual + _tail_excess(table, ranks, 1 / max(ranks.shape[1], 1000)))
 

@@ -139,6 +139,7 @@ def _driver_terms(driver: _Column, noises: Sequence[_Column], rivals: int) -> It
     for width in (1.2, 0.5, 0.22, 0.1):
         yield _offer("location", driver.smooth(width), rivals=rivals)
     yield _offer("scale", driver.cuts("hinge", 25), rivals=10 * rivals, pool=True)
+    head: Head
     for head in ("scale", "skew"):
         yield _offer(head, driver.cuts("step", 50), rivals=20 * rivals, pool=True)
         for width in (1.2, 0.5, 0.22) if head == "scale" else (0.5,):
@@ -159,6 +160,7 @@ def _driver_terms(driver: _Column, noises: Sequence[_Column], rivals: int) -> It
 
 
 def _noise_terms(noise: _Column, drivers: Layer | None, rivals: int) -> Iterator[Term]:
+    head: Head
     for head in ("location", "scale"):
         yield _offer(head, noise.square, rivals=rivals)
         yield _offer(head, noise.smooth(1.0), rivals=rivals)
@@ -225,6 +227,21 @@ class Catalogue:
             and term.key not in known
         ]
         return offers + list(_moved_units(equation))
+
+    def doubts(self, equation: Equation) -> list[Term]:
+        """The main ways to depart from the fit that the data may have been too few to show."""
+        terms = [
+            _offer("location", column.smooth(0.5)) for column in self.driver_columns[:3] if column.curved
+        ]
+        terms += [_offer("location", noise.smooth(1.0)) for noise in self.noises]
+        terms += [_offer("scale", noise.linear) for noise in self.noises]
+        if self.drivers:
+            terms += [
+                _offer("scale", self.drivers),
+                *(_offer("location", self.drivers, n.linear) for n in self.noises),
+            ]
+        known = {term.key for term in equation.terms}
+        return [t for t in terms if self.roles.allows(t.head, equation.axis.binary) and t.key not in known]
 
     def _covariate_terms(self, equation: Equation) -> Iterator[Term]:
         count = len(self.covariates)

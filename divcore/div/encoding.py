@@ -48,7 +48,7 @@ def treatment_matrix(columns: Columns, frame: pd.DataFrame) -> np.ndarray:
 
 
 def _splits(columns: Columns) -> dict[str, slice]:
-    """Each treatment's equations. An unordered one is a run of yes-or-no splits, one a level but the first."""
+    """Each treatment's equations. An unordered one is a run of yes-or-no splits, one a dummy."""
     places, start = {}, 0
     for name, place in columns.slices.items():
         width = 1 if name in columns.ordered else place.stop - place.start

@@ -15,13 +15,14 @@ from divcore.div.equation import Equation
 from divcore.div.layers import Term
 from divcore.div.rows import Rows
 from divcore.div.score import DISPERSION, Linearisation
-from divcore.div.training import Expansion, penalties, term_order, total_loss
+from divcore.div.training import Expansion, expand, penalties, term_order, total_loss
 
-PENALTIES = np.geomspace(1e-2, 1e7, 55)
+PENALTIES = np.geomspace(1e-2, 1e7, 100)
 # Link, scale and noise can nearly cancel one another. Left free, they drift that way without end.
 LEAST_SHAPE_PENALTY = 1.0
 SHORTLIST = 10
 SWAP_GAIN = 1.0
+UNDETECTED = 4.0  # an effect of two standard errors
 
 
 def _best_penalty(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[np.ndarray, np.ndarray]:
@@ -92,6 +93,19 @@ def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[T
                     known.add(option.key)
                     found.append((_urgency(margin, option), replace(option, penalty=float(penalty))))
     return [term for _, term in sorted(found, key=lambda pair: -pair[0])[:SHORTLIST]]
+
+
+def with_doubts(equation: Equation, rows: Rows, doubts: Sequence[Term]) -> Equation:
+    """Add `doubts` at zero, each with a prior wide enough for an effect that just escapes detection."""
+    if not doubts:
+        return equation
+    at = expand(equation, rows)
+    covariance = torch.linalg.inv(at.curvature + penalties(equation).diag()).cpu().numpy()
+    terms = []
+    for term, (_, crossed, own) in zip(doubts, _measure(equation, rows, at, doubts), strict=True):
+        information = np.linalg.eigvalsh(own - crossed @ covariance @ crossed.T)[-1]
+        terms.append(replace(term, penalty=max(float(information) / UNDETECTED, LEAST_SHAPE_PENALTY)))
+    return equation.with_terms(terms)
 
 
 class _Selection:
@@ -176,7 +190,7 @@ class _Selection:
                 self.tune(index, self.margins([index])[index][1])
 
     def equation(self, full: Equation, at: Expansion) -> Equation:
-        """The chosen terms of `full`. A dropped term's share passes to the others, as far as they can bear it."""
+        """The chosen terms of `full`. They take over what they can of a dropped term's share."""
         self.retune()
         kept = sorted(self.chosen)
         inside = self.indices(kept)

@@ -1,5 +1,6 @@
 """Fits the generator one equation after another, and refits it to reweighted rows for the bootstrap."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -7,16 +8,18 @@ import torch
 from torch import Tensor
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import Roles
+from divcore.div.calibration import calibrate
+from divcore.div.candidates import Catalogue, Roles
 from divcore.div.equation import Equation
+from divcore.div.evidence import with_doubts
 from divcore.div.flips import find_flip
 from divcore.div.generator import Generator
 from divcore.div.growth import PILOT_ROWS, fit_equation
 from divcore.div.layers import Inputs
 from divcore.div.particles import Particles, Rule
+from divcore.div.progress import log
 from divcore.div.rows import Rows, spread, take
 from divcore.div.score import DISPERSION
-from divcore.div.calibration import calibrate
 from divcore.div.training import expand, step
 from divcore.div.treatment import Treatment, reference_rows
 
@@ -38,35 +41,55 @@ class Fit:
     def __init__(self, observed: Observed, linear: bool) -> None:
         self.observed, self.linear = observed, linear
         self.history: list[float] = []
-        self._design_effects: list[float] = []
+        self._problems: list[tuple[Rows, Roles, float]] = []  # with each one's design effect
         device = observed.weights.device
-        columns = [*observed.treatments.T, *observed.outcomes.T]
-        known = [values[~values.isnan()].cpu().numpy() for values in columns]
+        self._columns = [*observed.treatments.T, *observed.outcomes.T]
+        known = [values[~values.isnan()].cpu().numpy() for values in self._columns]
         self._axes = [Axis.of(values, str(device)) for values in known]
         atoms = [values for values, axis in zip(known[:-1], self._axes, strict=False) if len(axis.atoms)]
         wide = any(np.square(np.unique(v, return_counts=True)[1] / len(v)).sum() > WIDE_ATOM for v in atoms)
         mass = torch.ones_like(observed.weights)[:, None]
         self._start = Particles(observed.inputs, mass, Rule.of(len(atoms), wide, device))
-        self.generator = self._chain(observed.weights, None)
+        self.generator = self._chain(observed.weights, self._grow, None)
 
-    def replicate(self, rng: np.random.Generator) -> Generator:
-        """A Bayesian bootstrap refit that keeps the terms: rows, or whole clusters, get random weights."""
+    def bootstrap(self, count: int, rng: np.random.Generator) -> Iterator[Generator]:
+        """Bayesian bootstrap refits: rows, or whole clusters, get random weights.
+
+        The terms are not chosen afresh. To allow for that, outcomes also get the terms most in doubt.
+        """
         weights, clusters = self.observed.weights, self.observed.clusters
         units = len(weights) if clusters is None else int(clusters.max()) + 1
-        luck = weights.new_tensor(rng.exponential(size=units))
-        return self._chain(weights * (luck if clusters is None else luck[clusters]), rng)
+        starts = [
+            with_doubts(equation, rows, Catalogue(equation, rows, roles).doubts(equation))
+            if roles.driver == "x" and count
+            else equation
+            for equation, (rows, roles, _) in zip(self.generator.equations, self._problems, strict=True)
+        ]
 
-    def _chain(self, weights: Tensor, rng: np.random.Generator | None) -> Generator:
-        """Without `rng` the equations are grown; with it, those of `self.generator` are refitted."""
-        particles, noises, anchors = self._start, (), ()  # type: Particles, tuple[str, ...], tuple[str, ...]
+        def refit(index: int, rows: Rows, roles: Roles) -> Equation:
+            return _refit(starts[index], replace(rows, weights=rows.weights / self._problems[index][2]), rng)
+
+        for number in range(count):
+            log.info("DIV: bootstrap refit %d of %d", number + 1, count)
+            luck = weights.new_tensor(rng.exponential(size=units))
+            yield self._chain(weights * (luck if clusters is None else luck[clusters]), refit, self.generator)
+
+    def _chain(
+        self, weights: Tensor, solve: Callable[[int, Rows, Roles], Equation], like: Generator | None
+    ) -> Generator:
+        """Solve each equation in turn. Treatments take what is not a weight from `like`, if it is given."""
+        particles = self._start
+        noises: tuple[str, ...] = ()
+        anchors: tuple[str, ...] = ()
         treatments, outcomes, calibrations = [], [], []
         for index, values in enumerate(self.observed.treatments.T):
-            equation, _ = self._equation(index, particles, values, weights, Roles("z", noises), rng)
+            roles = Roles("z", noises)
+            equation = solve(index, particles.rows(self._axes[index], values, weights, roles.sources), roles)
             particles, noise, cells = particles.observe(equation, values)
-            if rng is None:
+            if like is None:
                 treatment = self._treatment(equation, particles, values, noise, cells)
             else:
-                treatment = replace(self.generator.treatments[index], equation=equation)
+                treatment = replace(like.treatments[index], equation=equation)
             if treatment.flip:
                 noise = noise * treatment.flip.signs(particles.inputs["z"])[..., None]
             anchor = treatment.training_anchor(particles.inputs, noise, cells)
@@ -74,8 +97,10 @@ class Fit:
             noises, anchors = (*noises, f"v{index}"), () if self.linear else (*anchors, f"c{index}")
             treatments.append(treatment)
         for index, values in enumerate(self.observed.outcomes.T):
+            place = len(treatments) + index
             roles = Roles("x", noises, anchors, linear=self.linear)
-            equation, rows = self._equation(len(treatments) + index, particles, values, weights, roles, rng)
+            rows = particles.rows(self._axes[place], values, weights, roles.sources)
+            equation = solve(place, rows, roles)
             outcomes.append(equation)
             calibrations.append(calibrate(equation, rows))
             if index + 1 < self.observed.outcomes.shape[1]:
@@ -83,24 +108,16 @@ class Fit:
                 particles, noises = particles.with_inputs(**{f"e{index}": noise}), (*noises, f"e{index}")
         return Generator(tuple(treatments), tuple(outcomes), tuple(calibrations))
 
-    def _equation(
-        self,
-        index: int,
-        particles: Particles,
-        values: Tensor,
-        weights: Tensor,
-        roles: Roles,
-        rng: np.random.Generator | None,
-    ) -> tuple[Equation, Rows]:
-        rows = particles.rows(self._axes[index], values, weights, roles.sources)
-        if rng is not None:
-            rows = replace(rows, weights=rows.weights / self._design_effects[index])
-            return _refit(self.generator.equations[index], rows, rng), rows
-        clusters = None if self.observed.clusters is None else self.observed.clusters[~values.isnan()]
-        grown, design_effect = fit_equation(self._axes[index], rows, roles, clusters)
+    def _grow(self, index: int, rows: Rows, roles: Roles) -> Equation:
+        grown, design_effect = fit_equation(self._axes[index], rows, roles, self._clusters(index))
         self.history += grown.history if roles.driver == "x" else ()
-        self._design_effects.append(design_effect)
-        return grown.equation, rows
+        self._problems.append((replace(rows, weights=rows.weights / design_effect), roles, design_effect))
+        return grown.equation
+
+    def _clusters(self, index: int) -> Tensor | None:
+        """Those of the rows that an equation sees."""
+        clusters = self.observed.clusters
+        return None if clusters is None else clusters[~self._columns[index].isnan()]
 
     def _treatment(
         self,
@@ -123,7 +140,7 @@ class Fit:
         push = (values - equation.axis.centre) / equation.axis.scale - anchor
         axis = Axis.of(push[~push.isnan()].cpu().numpy(), str(push.device), continuous=True)
         rows = self._start.rows(axis, push, observed.weights, ("w",))
-        clusters = None if observed.clusters is None else observed.clusters[~push.isnan()]
+        clusters = self._clusters(len(self._problems) - 1)
         return replace(
             treatment, drift=fit_equation(axis, rows, Roles(None, mean_only=True), clusters)[0].equation
         )

@@ -120,7 +120,7 @@ class Activations:
         return (self[term.layers[0]][..., None] * self[term.layers[1]][..., None, :]).flatten(2)
 
     def output(self, term: Term, weights: Tensor) -> Tensor:
-        """(rows, particles). Rows and noise draws meet only in the last product, which keeps queries cheap."""
+        """(rows, particles). Rows and draws meet only in the last product, which keeps queries cheap."""
         if not term.layers:
             return weights.view(1, 1)
         first = self[term.layers[0]]

@@ -25,7 +25,7 @@ DISPERSION: dict[Head, float] = {
     "location": 1,
     "tilt": 1,
     "scale": 0.4,
-    "skew": 0.25,
+    "skew": 0.4,
     "link": 0.35,
     "noise": 0.25,
 }

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from divcore.div.equation import Equation
 from divcore.div.layers import Term
+from divcore.div.progress import log
 from divcore.div.rows import Rows
 from divcore.div.score import Block, Linearisation, Quadrature, loss
 from divcore.errors import FitError
@@ -99,6 +100,7 @@ def train(equation: Equation, rows: Rows, history: list[float], steps: int, tole
         if not abs(promised) + abs(mean_loss) < float("inf"):
             raise FitError("The loss of DIV became non-finite. Look for extreme values in the data.")
         history.append(mean_loss)
+        log.info("DIV: step %d on %d rows, %d terms", len(history), len(rows), len(equation.terms))
         stalled = nodes is not None and 0.8 * last < promised < 20 * tolerance
         if promised < tolerance or stalled:
             break

@@ -52,6 +52,7 @@ class DIV(Method):
     generator: Generator
     instruments: Columns
     _scalers: dict[str, Scaler]
+    _refit_form: Generator  # the terms that all bootstrap refits share
     _refits: tuple[Tensor, ...]
     _is_replicate = False
 
@@ -80,9 +81,17 @@ class DIV(Method):
             both = functionals.over_draws(draw, z, w, arguments.draws(draws, len(z)))
         return both[..., : -len(self.outcomes)], both[..., -len(self.outcomes) :]
 
+    def interval(
+        self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
+    ) -> tuple[np.ndarray, np.ndarray]:
+        if self.settings.replicates < 2:
+            raise InputError("Intervals need bootstrap refits. Fit with DIV(replicates=100).")
+        return super().interval(query, *args, level=level, **kwargs)
+
     def _fit(self, sample: Sample) -> None:
         from divcore.div.encoding import encode
         from divcore.div.fitting import Fit
+        from divcore.div.progress import occasional_progress
 
         observed, self._scalers, order = encode(sample, self.device)
         self.instruments = Columns.of(sample.z)
@@ -90,10 +99,13 @@ class DIV(Method):
             self.population = self.population.iloc[order]
             if self.population_weights is not None:
                 self.population_weights = self.population_weights[order]
-        fit = Fit(observed, self.settings.linear)
         rng = np.random.default_rng(derive_seed("bootstrap", self.seed))
+        with occasional_progress():
+            fit = Fit(observed, self.settings.linear)
+            refits = list(fit.bootstrap(self.settings.replicates, rng))
         self.generator, self.history = fit.generator, fit.history
-        self._refits = tuple(fit.replicate(rng).parameters() for _ in range(self.settings.replicates))
+        self._refit_form = refits[0] if refits else fit.generator
+        self._refits = tuple(refit.parameters() for refit in refits)
         if not all(values.isfinite().all() for values in (self.generator.parameters(), *self._refits)):
             raise FitError("The weights of DIV became non-finite. Look for extreme values in the data.")
 
@@ -122,18 +134,18 @@ class DIV(Method):
     def _replicates(self) -> Iterator[Method]:
         for parameters in self._refits:
             replicate = copy.copy(self)
-            replicate.generator, replicate._is_replicate = self.generator.with_parameters(parameters), True
+            replicate.generator, replicate._is_replicate = self._refit_form.with_parameters(parameters), True
             yield replicate
 
     def _state(self) -> State:
         from divcore.div.storage import pack
 
         arrays: dict[str, np.ndarray] = {}
-        parts = pack((self.generator, tuple(self._scalers.items()), self._refits), arrays)
+        parts = pack((self.generator, tuple(self._scalers.items()), self._refit_form, self._refits), arrays)
         return arrays, {"parts": parts, "instruments": self.instruments.to_json()}
 
     def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
         from divcore.div.storage import unpack
 
-        self.generator, scalers, self._refits = unpack(values["parts"], arrays, self.device)
+        self.generator, scalers, self._refit_form, self._refits = unpack(values["parts"], arrays, self.device)
         self._scalers, self.instruments = dict(scalers), Columns.from_json(values["instruments"])

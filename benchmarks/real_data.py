@@ -1,0 +1,76 @@
+"""DIV beside 2SLS on public data sets.
+
+A screen, not a truth: with effects that vary, the two estimate different things.
+"""
+
+import argparse
+from collections.abc import Iterator
+from importlib.resources import files
+
+import numpy as np
+import pandas as pd
+from linearmodels.datasets import card, mroz
+
+from benchmarks.harness import show, timed_fit
+from divcore import DIV
+from divcore.data.public import public_file
+from divcore.data.sample import Sample, make_sample
+from divcore.methods.two_stage import TwoStageLeastSquares
+
+CARD = "exper expersq black smsa south smsa66 " + " ".join(f"reg66{region}" for region in range(2, 10))
+PENSION = "i2 i3 i4 i5 i6 i7 a2 a3 a4 a5 fsize hs smcol col marr twoearn db pira hown"
+
+
+def roles(rows: pd.DataFrame, y: str, x: str, z: str, w: str = "") -> Sample:
+    return make_sample(*(rows[names.split()] for names in (y, x, z, w)))
+
+
+def data_sets() -> Iterator[tuple[str, Sample]]:
+    countries = pd.read_stata(public_file("maketable4.dta").fetch()).query("baseco == 1")
+    yield "colonial origins", roles(countries, "logpgp95", "avexpr", "logem4")
+    yield "Card", roles(card.load(), "lwage", "educ", "nearc4", CARD)
+    yield (
+        "Mroz",
+        roles(mroz.load().dropna(subset="lwage"), "lwage", "educ", "motheduc fatheduc", "exper expersq"),
+    )
+    households = pd.read_csv(str(files("divcore.data") / "shipped" / "401ksubs.csv")).eval("inc2 = inc ** 2")
+    yield "401ksubs", roles(households, "nettfa", "p401k", "e401k", "inc age marr fsize")
+    yield (
+        "401ksubs, income squared too",
+        roles(households, "nettfa", "p401k", "e401k", "inc inc2 age marr fsize"),
+    )
+    yield (
+        "pension401k",
+        roles(pd.read_csv(public_file("pension401k.csv").fetch()), "net_tfa", "p401", "e401", PENSION),
+    )
+    census = pd.read_csv(public_file("ak1991.csv.gz").fetch()).eval("first_quarter = qob == 'Q1'")
+    yield "census", roles(census, "lwage", "education", "first_quarter")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seeds", type=int, default=5)
+    seeds, rows = parser.parse_args().seeds, []
+    for name, sample in data_sets():
+        low, high = (0, 1) if sample.shape.treatments == ("binary",) else np.quantile(sample.x, [0.25, 0.75])
+        classical, models = TwoStageLeastSquares().fit_sample(sample), [DIV(seed) for seed in range(seeds)]
+        seconds = np.mean([timed_fit(model, sample) for model in models])
+        effects = np.array([model.ate(high, low) for model in models])
+        error, span = classical.standard_error("ate", high, low), high - low
+        rows.append(
+            {
+                "data": name,
+                "contrast": f"{low:.3g} to {high:.3g}",
+                "div": effects.mean() / span,
+                "2sls": classical.ate(high, low) / span,
+                "2sls error": error / span,
+                "gap in errors": (effects.mean() - classical.ate(high, low)) / error,
+                "seed range in errors": np.ptp(effects) / error,
+                "cpu seconds": seconds,
+            }
+        )
+    show("Average effect of one unit of treatment", rows)
+
+
+if __name__ == "__main__":
+    main()

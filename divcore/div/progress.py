@@ -1,0 +1,32 @@
+"""A line on standard error now and then, once a fit has run long enough to look stuck."""
+
+import logging
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+QUIET_SECONDS = 10.0
+
+log = logging.getLogger("divcore.div")
+log.setLevel(logging.INFO)
+log.propagate = False
+
+
+@contextmanager
+def occasional_progress() -> Iterator[None]:
+    due = time.monotonic() + QUIET_SECONDS
+
+    def is_due(record: logging.LogRecord) -> bool:
+        nonlocal due
+        if time.monotonic() < due:
+            return False
+        due = time.monotonic() + QUIET_SECONDS
+        return True
+
+    handler = logging.StreamHandler()
+    handler.addFilter(is_due)
+    log.addHandler(handler)
+    try:
+        yield
+    finally:
+        log.removeHandler(handler)
