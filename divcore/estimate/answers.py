@@ -2,12 +2,15 @@
 
 import warnings
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from divcore.data.columns import Columns
+from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.errors import NotIdentifiedWarning
 from divcore.estimate import scores
@@ -33,9 +36,12 @@ def estimate_fit(
 ) -> Estimate:
     """Every answer of one fit, with scores when `truth` is the design that made the data."""
     known = None if truth is None else Truth(truth, sample)
-    # Each seed of a simulation has its own rows, yet all seeds must be asked about the same contrast.
-    basis = sample if known is None else known.reference
-    layout = lay_out(questions, basis.x, basis.y, basis.weights, observed=sample.x)
+    columns, margins = method.treatments, method.margins
+    if known is not None:
+        # Each seed of a simulation has its own rows, yet all seeds must be asked about the same contrast.
+        columns, shared = Columns.of(known.reference.x), Margins.of(known.reference)
+        margins = replace(shared, levels=margins.levels, spans=margins.spans)
+    layout = lay_out(questions, columns, margins)
     estimate = answer(method, layout, questions, known)
     if known is not None and method.identified:
         scores.add_scores(estimate, method, known, layout, questions.levels)

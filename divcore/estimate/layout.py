@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.errors import InputError
-from divcore.estimate import margins
 from divcore.estimate.record import EVERYONE
 from divcore.methods import populations
 from divcore.study.questions import Contrast, Questions
@@ -40,49 +40,39 @@ class Layout:
     thresholds: dict[str, list[float]]
 
 
-def lay_out(
-    questions: Questions,
-    x: pd.DataFrame,
-    y: pd.DataFrame,
-    weights: np.ndarray | None = None,
-    observed: pd.DataFrame | None = None,
-) -> Layout:
-    """Defaults come from `x` and `y`. Curves span the treatments in `observed`, which defaults to `x`."""
-    columns = Columns.of(x)
-    typical = {name: margins.typical_value(x[name], weights) for name in x.columns}
-    pairs = [_resolve(contrast, typical, columns) for contrast in questions.contrasts] or [
-        ({name: low}, {name: high})
-        for name in x.columns
-        for low, high in margins.default_contrasts(x[name], weights)
+def lay_out(questions: Questions, columns: Columns, margins: Margins) -> Layout:
+    """`columns` are the treatments. What the questions leave open comes from `margins`."""
+    typical = margins.typical
+    asked = [_resolve(contrast, typical, columns) for contrast in questions.contrasts]
+    pairs = _distinct(asked) or [
+        ({name: low}, {name: high}) for name in columns.names for low, high in margins.contrasts[name]
     ]
     arms = [side for pair in pairs for side in pair]
-    if not questions.contrasts and len(typical) == 1 and margins.levels_of(x.iloc[:, 0]) is None:
+    if not questions.contrasts and len(typical) == 1 and margins.spans:
         arms.insert(1, typical)
-    arms = [side for position, side in enumerate(arms) if side not in arms[:position]]
 
     def points(moved: list[Setting]) -> Points:
         return _points(moved, typical, columns)
 
-    curve = points(_curve(x if observed is None else observed, questions.grid))
-    continuous = [name for name in x.columns if margins.levels_of(x[name]) is None]
-    curve.labels["continuous"] = curve.labels["treatment"].isin(continuous)
+    curve = points(_curve(margins, questions.grid))
+    curve.labels["continuous"] = curve.labels["treatment"].isin(list(margins.spans))
     start = points([low for low, _ in pairs])
     end = points([high for _, high in pairs])
     contrasts = start.labels.rename(columns={"x": "x0"}).assign(x1=end.labels["x"])
-    grids = {name: margins.outcome_grid(y[name]) for name in y.columns}
+    grids = {name: (np.array(values), name in margins.discrete) for name, values in margins.grids.items()}
     return Layout(
         curve,
         Points(start.x, contrasts),
         Points(end.x, contrasts),
-        points(arms),
+        points(_distinct(arms)),
         grids,
-        _thresholds(questions, y),
+        _thresholds(questions, list(grids)),
     )
 
 
 def check_questions(questions: Questions, sample: Sample) -> None:
     """Refuse, before any fit, questions that these data cannot answer."""
-    layout = lay_out(questions, sample.x, sample.y, sample.weights)
+    layout = lay_out(questions, Columns.of(sample.x), Margins.of(sample))
     for name, group in questions.groups.items():
         if name == EVERYONE:
             raise InputError(f"questions.groups: {EVERYONE!r} labels the whole sample. Choose another name.")
@@ -100,12 +90,13 @@ def check_questions(questions: Questions, sample: Sample) -> None:
         )
 
 
-def _curve(x: pd.DataFrame, grid: int) -> list[Setting]:
-    return [
-        {name: value}
-        for name in x.columns
-        for value in margins.levels_of(x[name]) or np.linspace(x[name].min(), x[name].max(), grid).tolist()
-    ]
+def _distinct(items: list[Any]) -> list[Any]:
+    return [item for position, item in enumerate(items) if item not in items[:position]]
+
+
+def _curve(margins: Margins, grid: int) -> list[Setting]:
+    grids = {name: np.linspace(low, high, grid).tolist() for name, (low, high) in margins.spans.items()}
+    return [{name: value} for name in margins.typical for value in (margins.levels | grids)[name]]
 
 
 def _resolve(contrast: Contrast, typical: Setting, columns: Columns) -> tuple[Setting, Setting]:
@@ -150,11 +141,9 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:.12g}" if abs(value) >= 1e6 else f"{value:.6g}"
 
 
-def _thresholds(questions: Questions, y: pd.DataFrame) -> dict[str, list[float]]:
+def _thresholds(questions: Questions, outcomes: list[str]) -> dict[str, list[float]]:
     asked = questions.thresholds
-    by_outcome = asked if isinstance(asked, dict) else dict.fromkeys(y.columns, asked)
-    if unknown := [name for name in by_outcome if name not in y.columns]:
-        raise InputError(
-            f"questions.thresholds: {unknown[0]!r} is not an outcome. Choose from {list(y.columns)}."
-        )
+    by_outcome = asked if isinstance(asked, dict) else dict.fromkeys(outcomes, asked)
+    if unknown := [name for name in by_outcome if name not in outcomes]:
+        raise InputError(f"questions.thresholds: {unknown[0]!r} is not an outcome. Choose from {outcomes}.")
     return {name: sorted(set(values)) for name, values in by_outcome.items() if values}

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from divcore.estimate import margins
+from divcore.data.margins import levels_of
 from divcore.estimate.layout import Layout
 from divcore.estimate.record import EVERYONE, Estimate
 from divcore.estimate.truth import Truth
@@ -48,7 +48,7 @@ def _mean_errors(method: Method, truth: Truth) -> dict[str, np.ndarray]:
     squared = (method.mean(x).reshape(true.shape) - true) ** 2
     central = np.ones(len(x), dtype=bool)
     for name, column in truth.reference.x.items():
-        if margins.levels_of(column) is None:
+        if levels_of(column) is None:
             central &= x[name].between(*column.quantile([0.05, 0.95])).to_numpy()
     return {
         "mean_mse": shares @ squared,

@@ -21,6 +21,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import Margins
 from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
@@ -60,9 +61,7 @@ class Method:
     covariates: Columns
     outcomes: list[str]
     identified: bool
-    # Percentiles 0 to 100 of each training column, from which default grids and contrasts are made.
-    treatment_quantiles: pd.DataFrame
-    outcome_quantiles: pd.DataFrame
+    margins: Margins
     population: pd.DataFrame
     population_weights: np.ndarray | None
 
@@ -95,8 +94,7 @@ class Method:
         self._fitted, self.history = False, []
         self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
         self.outcomes = list(sample.y.columns)
-        self.treatment_quantiles = populations.percentiles(sample.x)
-        self.outcome_quantiles = populations.percentiles(sample.y)
+        self.margins = Margins.of(sample)
         self.population, self.population_weights = populations.of(sample)
         with one_thread(self.uses_torch):
             tested = test_instrument and self.uses_instrument

@@ -10,13 +10,14 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import Margins
+from divcore.data.values import is_categorical
 from divcore.errors import InputError
 from divcore.methods import arguments
 
 FORMAT_VERSION = 1
 HEADER_KEY = "divcore"
 STATE = "state."
-FRAMES = ("population", "treatment_quantiles", "outcome_quantiles")
 
 
 def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, Any]]) -> None:
@@ -25,7 +26,6 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
     arrays = {STATE + name: array for name, array in state[0].items()}
     if model.population_weights is not None:
         arrays["population.weights"] = model.population_weights
-    frames = {name: _pack(getattr(model, name), name, arrays) for name in FRAMES}
     description = {
         "format": FORMAT_VERSION,
         "method": type(model).__name__,
@@ -33,7 +33,8 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "settings": dataclasses.asdict(model.settings),
         "treatments": model.treatments.to_json(),
         "covariates": model.covariates.to_json(),
-        "frames": frames,
+        "population": _pack(model.population, arrays),
+        "margins": dataclasses.asdict(model.margins),
         "outcomes": model.outcomes,
         "identified": model.identified,
         "history": model.history,
@@ -63,33 +64,33 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.covariates = Columns.from_json(description["covariates"])
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history = description["history"]
-    for name in FRAMES:
-        setattr(model, name, _unpack(description["frames"][name], name, arrays))
+    model.margins = Margins(**description["margins"])
+    model.population = _unpack(description["population"], arrays)
     model.population.attrs["pairs"] = model.covariates.pairs
     model.population_weights = arrays.get("population.weights")
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])
 
 
-def _pack(frame: pd.DataFrame, prefix: str, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+def _pack(frame: pd.DataFrame, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     """Add the frame's values to `arrays`, and return each column's levels, or None for numbers."""
-    arrays[f"{prefix}.rows"] = frame.index.to_numpy(np.int64)
+    arrays["population.rows"] = frame.index.to_numpy(np.int64)
     layout: dict[str, Any] = dict.fromkeys(frame.columns)
     for position, name in enumerate(frame.columns):
         column = frame[name]
-        if isinstance(column.dtype, pd.CategoricalDtype):
+        if is_categorical(column):
             layout[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
             column = column.cat.codes
-        arrays[f"{prefix}.{position}"] = column.to_numpy()
+        arrays[f"population.{position}"] = column.to_numpy()
     return layout
 
 
-def _unpack(layout: dict[str, Any], prefix: str, arrays: dict[str, np.ndarray]) -> pd.DataFrame:
+def _unpack(layout: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.DataFrame:
     columns = {}
     for position, (name, levels) in enumerate(layout.items()):
-        values = arrays[f"{prefix}.{position}"]
+        values = arrays[f"population.{position}"]
         columns[name] = pd.Categorical.from_codes(values, **levels) if levels else values
-    return pd.DataFrame(columns, index=arrays[f"{prefix}.rows"])
+    return pd.DataFrame(columns, index=arrays["population.rows"])
 
 
 def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

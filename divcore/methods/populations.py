@@ -11,6 +11,7 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
+from divcore.data.values import is_categorical
 from divcore.errors import InputError
 
 
@@ -19,12 +20,6 @@ def of(sample: Sample) -> tuple[pd.DataFrame, np.ndarray | None]:
     if sample.w.shape[1] == 0:
         return sample.w.iloc[:1], None
     return sample.w, sample.weights
-
-
-def percentiles(frame: pd.DataFrame) -> pd.DataFrame:
-    """101 rows: each column's observed values at the ranks 0%, 1%, ..., 100%."""
-    ranks = np.linspace(0, len(frame) - 1, 101).round().astype(int)
-    return pd.DataFrame({name: column.sort_values().array[ranks] for name, column in frame.items()})
 
 
 def representative_rows(rows: int, weights: np.ndarray | None, count: int) -> np.ndarray:
@@ -68,7 +63,7 @@ def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> n
             continue
         value = _checked(population, name, bound)[0]
         column = population[name]
-        if isinstance(column.dtype, pd.CategoricalDtype) and not column.cat.ordered:
+        if is_categorical(column) and not column.cat.ordered:
             raise InputError(f"The levels of {name!r} have no order. List the levels you want.")
         kept &= (column >= value if side == "min" else column <= value).to_numpy()
     return kept

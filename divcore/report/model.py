@@ -69,6 +69,6 @@ def _tables(method: Method, asked: dict[str, Any], part: str) -> dict[str, pd.Da
         problem = error.errors()[0]
         place, known = ".".join(map(str, problem["loc"])), ", ".join(Questions.model_fields)
         raise InputError(f"{place}: {problem['msg']}. The questions are: {known}.") from None
-    layout = lay_out(questions, method.treatment_quantiles, method.outcome_quantiles)
+    layout = lay_out(questions, method.treatments, method.margins)
     estimate = answer(method, layout, questions, parts=[part])
     return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], [])

@@ -116,7 +116,7 @@ def test_save_and_load(name, tmp_path):
     model.save(tmp_path / "model")
     loaded = type(model).load(tmp_path / "model")
     assert (loaded.settings, loaded.history) == (model.settings, model.history)
-    pd.testing.assert_frame_equal(loaded.treatment_quantiles, model.treatment_quantiles)
+    assert loaded.margins == model.margins
     np.testing.assert_array_equal(loaded.mean([0, 1]), model.mean([0, 1]))
     if model.distributional:
         np.testing.assert_array_equal(loaded.sample(1), model.sample(1))

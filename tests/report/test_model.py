@@ -3,8 +3,12 @@ import pandas as pd
 import pytest
 
 from divcore import DIV, InputError, NotIdentifiedWarning
+from divcore.data.sample import make_sample
+from divcore.estimate.answers import estimate_fit
+from divcore.methods.imbens_newey import ImbensNewey
 from divcore.methods.two_stage import TwoStageLeastSquares
 from divcore.report import style
+from divcore.study.questions import Questions
 
 
 @pytest.fixture(scope="module")
@@ -42,6 +46,27 @@ def test_plots_draw_the_models_own_answers(model):
     assert line.get_ydata() == pytest.approx(model.cdf("yes", line.get_xdata())[0])
     assert [text.get_text() for text in figure.legends[0].texts] == ["_x = no", "_x = yes"]
     assert style.render(figure, "png").startswith(b"\x89PNG")
+
+
+def test_the_default_contrast_is_that_of_repeated_rows():
+    z, h, e = np.random.default_rng(0).normal(size=(3, 300))
+    x, weights = z + h, np.where(z > 0, 4, 1)
+    summary = TwoStageLeastSquares().fit(x - h + e, x, z, weights=weights).summary()
+    assert list(summary.loc[0, ["x0", "x1"]]) == pytest.approx(
+        np.quantile(np.repeat(x, weights), [0.25, 0.75])
+    )
+
+
+def test_an_outcome_of_mostly_zeros_is_not_taken_for_a_discrete_one():
+    z, h, e = np.random.default_rng(0).normal(size=(3, 300))
+    figure = ImbensNewey(levels=5).fit(np.maximum(z + e - 1.4, 0), z + h, z).plot("distributions")
+    assert figure.axes[0].get_ylabel() == "Density"
+
+
+def test_a_contrast_asked_twice_is_answered_once(columns):
+    model, contrast = TwoStageLeastSquares().fit(*columns), {"x0": "no", "x1": "yes"}
+    estimate = estimate_fit(model, make_sample(*columns), Questions(contrasts=[contrast, {"x0": 0, "x1": 1}]))
+    assert len(estimate.tables["effects"]) == 1
 
 
 def test_bad_requests_name_their_remedy(model, columns):

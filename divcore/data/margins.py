@@ -1,12 +1,46 @@
 """Typical values and ranges of single columns, from which default questions are made."""
 
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
+from divcore.data.sample import Sample
+from divcore.data.values import is_categorical
+
 OUTCOME_GRID = 241
 MAX_DISCRETE_OUTCOMES = 30
+
+
+@dataclass(frozen=True)
+class Margins:
+    """What default questions need to know of a sample, by column name. All of it is JSON.
+
+    A treatment has either `levels` or a `span`, its least and greatest value. `grids` holds the values at
+    which each outcome's CDF is evaluated, and `discrete` the outcomes that take no others.
+    """
+
+    typical: dict[str, Any]
+    contrasts: dict[str, list[list[Any]]]
+    levels: dict[str, list[Any]]
+    spans: dict[str, list[float]]
+    grids: dict[str, list[float]]
+    discrete: list[str]
+
+    @classmethod
+    def of(cls, sample: Sample) -> Self:
+        x, weights = sample.x, sample.weights
+        levels = {name: found for name in x.columns if (found := levels_of(x[name]))}
+        grids = {name: outcome_grid(sample.y[name]) for name in sample.y.columns}
+        return cls(
+            typical={name: typical_value(x[name], weights) for name in x.columns},
+            contrasts={name: list(map(list, default_contrasts(x[name], weights))) for name in x.columns},
+            levels=levels,
+            spans={n: [float(x[n].min()), float(x[n].max())] for n in x.columns if n not in levels},
+            grids={name: values.tolist() for name, (values, _) in grids.items()},
+            discrete=[name for name, (_, discrete) in grids.items() if discrete],
+        )
 
 
 def quantiles(values: np.ndarray, levels: Any, weights: np.ndarray | None = None) -> np.ndarray:
@@ -22,7 +56,7 @@ def quantiles(values: np.ndarray, levels: Any, weights: np.ndarray | None = None
 
 def levels_of(column: pd.Series) -> list[Any] | None:
     """The values of a categorical or two-valued treatment, or None for a continuous one."""
-    if isinstance(column.dtype, pd.CategoricalDtype):
+    if is_categorical(column):
         return list(column.cat.categories)
     low, high = float(column.min()), float(column.max())
     return [low, high] if column.isin([low, high]).all() else None
@@ -52,8 +86,9 @@ def _quartiles(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, f
     if low < high:
         return low, high
     # Most rows share one value, such as a dose of zero: compare it with the typical other value.
-    above, below = values[values > low], values[values < low]
-    return (low, float(np.median(above))) if len(above) >= len(below) else (float(np.median(below)), low)
+    side = max(values > low, values < low, key=lambda rows: np.average(rows, weights=weights))
+    other = float(quantiles(values[side], 0.5, None if weights is None else weights[side]))
+    return min(low, other), max(low, other)
 
 
 def outcome_grid(column: pd.Series) -> tuple[np.ndarray, bool]:

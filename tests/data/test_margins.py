@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from divcore.estimate import margins
+from divcore.data import margins
 
 
 @settings(max_examples=60, derandomize=True, deadline=None)
@@ -35,6 +35,11 @@ def test_equal_weights_below_one_change_nothing():
 )
 def test_default_contrasts(column, expected):
     assert margins.default_contrasts(pd.Series(column), None) == expected
+
+
+def test_a_mostly_zero_dose_is_compared_with_its_weighted_median():
+    doses, weights = pd.Series([0.0, 1.0, 3.0, 8.0]), np.array([90.0, 1, 1, 5])
+    assert margins.default_contrasts(doses, weights) == [(0, 8)]
 
 
 def test_outcome_grid_knows_discrete_and_non_negative_outcomes():
