@@ -74,10 +74,10 @@ def ingest(
     )
 
 
-def _as_numbers(column: pd.Series) -> pd.Series:
-    """The column as numbers if every cell is one, else as it is."""
+def _numeric_codes(column: pd.Series) -> pd.Series:
+    """The column as numbers if every cell is one and no two codes, such as 1.1 and 1.10, then merge."""
     numbers = pd.to_numeric(column.astype(object), errors="coerce")
-    return numbers if numbers.count() == column.count() else column
+    return numbers if (numbers.count(), numbers.nunique()) == (column.count(), column.nunique()) else column
 
 
 def _declared(frame: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
@@ -86,15 +86,14 @@ def _declared(frame: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
     for name in categorical:
         if not is_categorical(frame[name]):
             column = frame[name] if is_numeric_dtype(frame[name]) else frame[name].astype("string")
-            codes = _as_numbers(column)
-            frame[name] = (codes if codes.nunique() == column.nunique() else column).astype("category")
+            frame[name] = _numeric_codes(column).astype("category")
     return frame
 
 
 def _with_numbers(frame: pd.DataFrame, names: Mapping[str, Any]) -> pd.DataFrame:
     """The columns that select rows, with categorical codes as the numbers that they are."""
     columns = {name: frame[name] for name in names}
-    return pd.DataFrame({name: _as_numbers(c) if is_categorical(c) else c for name, c in columns.items()})
+    return pd.DataFrame({name: _numeric_codes(c) if is_categorical(c) else c for name, c in columns.items()})
 
 
 def _column_records(

@@ -250,3 +250,24 @@ def test_quarter_of_birth_is_an_informative_text_instrument(public_data):
     sample = ingest(public_data / "ak1991.csv.gz", **roles).sample
     assert (len(sample), sample.shape.instrument_width) == (329_509, 3)
     assert list(diagnose(sample)["diagnostics"].status[:2]) == ["ok", "ok"]
+
+
+def test_unnamed_row_names_never_shift_the_columns(survey, tmp_path):
+    survey.loc[0, "income"] = np.nan
+    (tmp_path / "a.csv").write_text(survey.to_csv(index_label=False))
+    with pytest.raises(InputError, match="row 3 has 7 cells where the header has 6"):
+        read(tmp_path / "a.csv")
+
+
+def test_a_row_of_means_is_refused_above_other_summaries(survey, tmp_path):
+    (tmp_path / "a.csv").write_text(as_text(survey) + "Mean,0,13,,,45000\nSD,1500,1.4,,,26000\n")
+    with pytest.raises(InputError, match="row 62, 'Mean', sums up"):
+        read(tmp_path / "a.csv")
+
+
+def test_codes_are_neither_split_nor_merged_by_their_zeros(survey, tmp_path):
+    villages = [f"{row % 10}{'.0' * (row >= 30)}" for row in range(60)]
+    (tmp_path / "a.csv").write_text(as_text(survey.assign(village=villages, item=["1.1", "1.10"] * 30)))
+    assert read(tmp_path / "a.csv", clusters="village").sample.clusters.max() + 1 == 10
+    chosen = read(tmp_path / "a.csv", categorical=["item"], rows={"item": "1.10"}).sample
+    assert list(chosen.y["assets"]) == list(survey["assets"][1::2])

@@ -69,6 +69,12 @@ def read_delimited(path: Path, wanted: Sequence[str]) -> Cells:
     def column(position: int) -> pd.Series:
         return pd.Series(pd.arrays.ArrowExtensionArray(table[str(position)]), index=rows)
 
+    if width > len(header) and (unnamed := column(width - 1).str.strip() != "").any():
+        raise InputError(
+            f"row {unnamed.idxmax()} has {width} cells where the header has {len(header)}. Name every "
+            "column in the header, that of the row names too."
+        )
+
     # Any other unclosed quote changes a row's length, which has been refused by now.
     swallowed = column(width - 1).str.contains(rf"\n(?:[^\n]*[{delimiter}]){{{min(width - 1, 20)}}}")
     if swallowed.any():

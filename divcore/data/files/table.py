@@ -25,6 +25,8 @@ from divcore.errors import InputError
 
 WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
 TEXTS = (".csv", ".tsv", ".tab", ".txt", ".dat", "", *OPENERS)
+_FOOTER_ROWS = 50
+_TOTALS = ("total", "grand total", "sum", "mean", "average")
 _UNREADABLE = (
     *(OSError, EOFError, ValueError, KeyError, struct.error, csv.Error, zlib.error, lzma.LZMAError),
     *(zipfile.BadZipFile, pa.ArrowException, CalamineError),
@@ -55,7 +57,11 @@ def read_table(
             columns[name] = numbers.Parsed(column)
             continue
         text, codes = numbers.cleaned(column)
-        columns[name] = numbers.Parsed(text) if name in labels else numbers.parse(text)
+        if name in labels:
+            # A file stacked from several may write one code both as 7 and as 7.0.
+            columns[name] = numbers.Parsed(text.str.replace(r"^(-?\d+)\.0$", r"\1", regex=True))
+        else:
+            columns[name] = numbers.parse(text)
         if codes:
             notes[name].append(f"{', '.join(codes)} read as missing")
         pa.default_memory_pool().release_unused()
@@ -107,20 +113,23 @@ def _is_empty(text: pd.Series) -> np.ndarray:
     return (text.str.strip() == "").to_numpy(dtype=bool)
 
 
+def _refuse_totals(margin: pd.Series) -> None:
+    """A row of totals or means near the end reads like data. A label that repeats is a group's name."""
+    for row, cell in margin.iloc[-_FOOTER_ROWS:].items():
+        label = cell.strip()
+        if label.casefold().rstrip(":s") in _TOTALS and (margin.str.strip() == label).sum() == 1:
+            raise InputError(f"row {row}, {label!r}, sums up the others. Delete it, and any others like it.")
+
+
 def _ending(cells: Cells) -> int:
-    """How many rows come before the footnotes. A last row of totals is refused: it reads like data."""
+    """How many rows come before the footnotes."""
     ending = len(cells.frame)
     if cells.margin is None:
         return ending
-    for ending in range(len(cells.frame), max(len(cells.frame) - 50, 0), -1):
+    _refuse_totals(cells.margin)
+    for ending in range(len(cells.frame), max(len(cells.frame) - _FOOTER_ROWS, 0), -1):
         first = cells.margin.iloc[ending - 1].strip()
         filled = [cell.strip() for cell in cells.frame.iloc[ending - 1] if cell.strip()]
-        if first.casefold().rstrip(":s") in ("total", "grand total", "sum", "mean", "average"):
-            if (cells.margin.iloc[: ending - 1].str.strip() != first).all():
-                raise InputError(
-                    f"row {cells.margin.index[ending - 1]}, {first!r}, sums up the others. Delete it."
-                )
-            break
         if filled not in ([], [first]) or (first and not any(map(str.isalpha, first))):
             break
     return ending
