@@ -44,6 +44,12 @@ def independent_columns(matrix: np.ndarray) -> list[int]:
     return Span(shifted.T @ shifted).add(range(matrix.shape[1]))
 
 
+def columns_beyond(covariates: np.ndarray, block: np.ndarray) -> list[int]:
+    """Columns of `block` that an intercept, `covariates` and its own earlier columns do not determine."""
+    width = covariates.shape[1]
+    return [j - width for j in independent_columns(np.hstack([covariates, block])) if j >= width]
+
+
 def scatter_matrix(frames: Sequence[pd.DataFrame]) -> np.ndarray:
     """Centred cross products of the frames' encoded columns, without encoding all rows at once."""
     columns = [Columns.of(frame) for frame in frames]

@@ -6,7 +6,7 @@ import pandas as pd
 from divcore.data.collinearity import Span, scatter_matrix
 from divcore.data.columns import Columns
 from divcore.data.limits import MAX_ENCODED_CELLS, MAX_ENCODED_COLUMNS, MIN_ROWS
-from divcore.data.values import is_categorical
+from divcore.data.values import as_numbers, is_categorical
 from divcore.errors import InputError
 
 
@@ -23,12 +23,8 @@ def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.D
 
 
 def _is_constant(column: pd.Series) -> bool:
-    values = _numbers(column)
+    values = as_numbers(column)
     return bool((values == values[0]).all())
-
-
-def _numbers(column: pd.Series) -> np.ndarray:
-    return (column.cat.codes if is_categorical(column) else column).to_numpy()
 
 
 def _check_size(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> None:
@@ -65,7 +61,7 @@ def _check_copies(x: pd.DataFrame, z: pd.DataFrame) -> None:
 
 def _is_recoding(treatment: pd.Series, instrument: pd.Series) -> bool:
     """Whether the treatment is a monotone function of the instrument, or any function of its levels."""
-    given, taken = _numbers(instrument), _numbers(treatment).astype(np.float64)
+    given, taken = as_numbers(instrument), as_numbers(treatment).astype(np.float64)
     order = np.argsort(given, kind="stable")
     steps = np.diff(taken[order])
     if steps[np.diff(given[order]) == 0].any():

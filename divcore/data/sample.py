@@ -15,7 +15,7 @@ from divcore.data.columns import Columns
 from divcore.data.limits import MAX_ROWS, MIN_ROWS
 from divcore.data.roles import redundant_columns
 from divcore.data.shape import Shape
-from divcore.data.values import first_row, is_categorical, kind_of, typed
+from divcore.data.values import as_numbers, first_row, is_categorical, kind_of, typed
 from divcore.errors import InputError
 
 FORMAT = 1
@@ -73,7 +73,7 @@ class Sample:
         arrays = {"weights": self.weights, "clusters": self.clusters}
         for role in ROLES:
             for place, (_, column) in enumerate(getattr(self, role).items()):
-                arrays[f"{role}{place}"] = (column.cat.codes if is_categorical(column) else column).to_numpy()
+                arrays[f"{role}{place}"] = as_numbers(column)
         header = {
             "format": FORMAT,
             "columns": {role: Columns.of(getattr(self, role)).to_json() for role in ROLES},

@@ -25,6 +25,11 @@ def is_categorical(column: pd.Series) -> bool:
     return isinstance(column.dtype, pd.CategoricalDtype)
 
 
+def as_numbers(column: pd.Series) -> np.ndarray:
+    """The values of a checked column, with each level as its position."""
+    return (column.cat.codes if is_categorical(column) else column).to_numpy()
+
+
 def kind_of(column: pd.Series) -> Kind:
     """The kind of a checked column."""
     if is_categorical(column):

@@ -30,10 +30,11 @@ def diagnose(sample: Sample) -> dict[str, pd.DataFrame]:
     findings = [*_relevance(relevance), *_first_stage(data, columns), *_counts(sample, data)]
     supports = []
     if relevance.identified:
-        supports = [
-            treatment_support(sample, name) for name in treatments.names if name not in treatments.levels
-        ]
-        findings += [_support(support, support.treatment in treatments.pairs) for support in supports]
+        for name, kind in zip(treatments.names, sample.shape.treatments, strict=True):
+            if kind == "binary" or name not in treatments.levels:
+                support = treatment_support(sample, name)
+                findings.append(_support(support, kind == "binary"))
+                supports += [] if name in treatments.levels else [support]
     if data.z.shape[1] >= len(columns):
         for place, outcome in enumerate(sample.y.columns):
             findings += [_confidence_set(data, place, outcome, *column) for column in enumerate(columns)]

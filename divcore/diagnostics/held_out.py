@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import special
 
 from divcore.data.sample import Sample
-from divcore.data.values import is_categorical
+from divcore.data.values import as_numbers
 from divcore.diagnostics.adjustment import row_weights
 from divcore.diagnostics.finding import Finding, as_table, not_computed
 from divcore.errors import NotIdentifiedWarning
@@ -78,7 +78,7 @@ def _comparisons(rows: Sample, x_draws: np.ndarray, y_draws: np.ndarray) -> Iter
     pairs = {}
     for frame, draws in ((rows.x, x_draws), (rows.y, y_draws)):
         for place, name in enumerate(frame.columns):
-            observed = (frame[name].cat.codes if is_categorical(frame[name]) else frame[name]).to_numpy(float)
+            observed = as_numbers(frame[name])
             # Both go through one increasing map into (0, 1), so that units and tails do not count.
             ranks = pd.Series(np.column_stack([observed, draws[..., place]]).ravel()).rank(pct=True)
             both = ranks.to_numpy().reshape(len(rows), -1)

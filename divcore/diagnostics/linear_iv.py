@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 from scipy import special
 
-from divcore.data.collinearity import independent_columns
+from divcore.data.collinearity import columns_beyond
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
 from divcore.diagnostics.adjustment import Projection, cluster_sums, row_weights, standardised
@@ -34,9 +34,7 @@ class Partialled:
     def of(cls, sample: Sample) -> Self:
         y, x, z, w = (Columns.of(frame).matrix(frame) for frame in (sample.y, sample.x, sample.z, sample.w))
         weights, w, z = row_weights(sample), standardised(w), standardised(z)
-        z = z[
-            :, [place - w.shape[1] for place in independent_columns(np.hstack([w, z])) if place >= w.shape[1]]
-        ]
+        z = z[:, columns_beyond(w, z)]
         covariates, root = Projection(w, weights), np.sqrt(weights)[:, None]
         y, x, z = (covariates.residuals(part - part.mean(axis=0)) * root for part in (y, x, z))
         return cls(y, x, z, sample.clusters, sample.weights is not None, covariates.rank)

@@ -11,6 +11,7 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
+from divcore.data.values import as_numbers
 from divcore.diagnostics.adjustment import Projection, row_weights, standardised
 
 TAIL = 0.01
@@ -34,11 +35,11 @@ class Support:
 
 
 def treatment_support(sample: Sample, name: str) -> Support:
-    """For one numeric treatment."""
+    """For one numeric or two-level treatment."""
     most_rows = _MAX_CELLS // (_GRID_POINTS + Columns.of(sample.w).width + Columns.of(sample.z).width)
     if len(sample) > most_rows:
         sample = sample.take(np.random.default_rng(0).choice(len(sample), most_rows, replace=False))
-    x, weights = sample.x[name].to_numpy(), row_weights(sample)
+    x, weights = as_numbers(sample.x[name]), row_weights(sample)
     covariates = Projection(standardised(Columns.of(sample.w).matrix(sample.w)), weights)
     groups = _instrument_groups(sample, x, covariates)
 

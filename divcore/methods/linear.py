@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divcore.data.collinearity import independent_columns
+from divcore.data.collinearity import columns_beyond, independent_columns
 from divcore.errors import FitError
 from divcore.methods import arguments
 from divcore.methods.baseline import Baseline
@@ -26,7 +26,7 @@ class LinearRegression(Baseline):
 
         # Two categorical columns can share a dummy. The repeat is left out, and its coefficient stays zero.
         covariates = design.w[:, (kept_w := independent_columns(design.w))]
-        kept_x, kept_z = (_new_columns(covariates, block) for block in (design.x, design.z))
+        kept_x, kept_z = (columns_beyond(covariates, block) for block in (design.x, design.z))
         if self.uses_instrument:
             regressors: tuple[Any, ...] = (
                 with_intercept(covariates),
@@ -78,8 +78,3 @@ class LinearRegression(Baseline):
             lambda: self._error_of(self._regressors(high, w) - self._regressors(low, w)), len(low)
         )
         return arguments.without_point_axis(error, self.treatments, x1, x0)
-
-
-def _new_columns(covariates: np.ndarray, block: np.ndarray) -> list[int]:
-    width = covariates.shape[1]
-    return [j - width for j in independent_columns(np.hstack([covariates, block])) if j >= width]

@@ -165,3 +165,11 @@ def test_a_level_with_one_row_survives_holding_out():
     table = held_out_fit(DIV(), make_sample(y, x, z, group))
     assert list(table.subject) == ["x", "y", "x with y"]
     assert table.statistic.between(0, 0.25).all()
+
+
+def test_a_yes_or_no_treatment_gets_the_support_of_its_numeric_coding():
+    sample = Zeros(n=ROWS).simulate(rng())
+    worded = make_sample(sample.y, sample.x["X"].map({0: "no", 1: "yes"}), sample.z)
+    shares = sample.x["X"].groupby(sample.z["Z"]).mean()
+    assert row(worded, "support").meaning == row(sample, "support").meaning
+    assert row(worded, "support").statistic == pytest.approx(shares[1] - shares[0])
