@@ -48,6 +48,9 @@ def fit(
     replicates: Annotated[
         int, Option(min=0, metavar="N", help="DIV's bootstrap replicates a seed; 0 for no intervals.")
     ] = REPLICATES_A_SEED,
+    save_models: Annotated[
+        bool, Option(help="Keep the models, which hold the covariates, in the run folder.")
+    ] = True,
     device: options.Device = None,
     results: options.Results = options.RESULTS,
     cores: options.Cores = None,
@@ -93,6 +96,7 @@ def fit(
             label: {"replicates": replicates} if label == "div" else {} for label in method or METHODS
         },
         "questions": questions | ({"levels": level} if level else {}),
+        "save_models": save_models,
         "datasets": {name: dataset},
     }
     launch = Launch(cores, profile, account, partition, context.obj)
@@ -115,6 +119,11 @@ def _value(text: str) -> float | str:
         return text
 
 
+def _code(text: str) -> float | str:
+    """Zeros that a number would lose, as in 01 or 1.10, may tell two codes apart."""
+    return text if re.fullmatch(r"0\d+|\d+\.\d+0", text) else _value(text)
+
+
 def _selection(option: str, conditions: list[str]) -> dict[str, Any]:
     selection: dict[str, Any] = {}
     for condition in conditions:
@@ -125,6 +134,6 @@ def _selection(option: str, conditions: list[str]) -> dict[str, Any]:
             bounds = zip(("min", "max"), text.split("..", 1), strict=True)
             selection[column] = {side: _value(bound) for side, bound in bounds if bound}
         else:
-            values = [_value(part) for part in text.split(",")]
+            values = [_code(part) for part in text.split(",")]
             selection[column] = values if len(values) > 1 else values[0]
     return selection

@@ -1,6 +1,6 @@
 """`divcore run`."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Option
 
@@ -22,6 +22,10 @@ def run(
     swap: Annotated[
         list[str] | None, Option(metavar="OLD=NEW", help="Replace a method: div=div_reference.")
     ] = None,
+    setting: Annotated[
+        list[str] | None,
+        Option("--set", metavar="METHOD.KEY=VALUE", help="Change a setting: div.replicates=25. Repeats."),
+    ] = None,
     device: options.Device = None,
     results: options.Results = options.RESULTS,
     cores: options.Cores = None,
@@ -34,9 +38,22 @@ def run(
     from divcore.study.loading import load_study, narrow
 
     swaps = dict(options.halves("--swap", pair, "=", "div=div_reference") for pair in swap or ())
-    chosen = narrow(load_study(study), only or (), method or (), seeds, swaps, device)
+    chosen = narrow(
+        load_study(study), only or (), method or (), seeds, swaps, device, _settings(setting or [])
+    )
 
     from divcore.cli.execution import execute
     from divcore.cli.snakemake_process import Launch
 
     execute(chosen, results, Launch(cores, profile, account, partition, context.obj), dry_run)
+
+
+def _settings(assignments: list[str]) -> dict[str, dict[str, Any]]:
+    from divcore.study.yaml_text import read_value
+
+    settings: dict[str, dict[str, Any]] = {}
+    for assignment in assignments:
+        name, value = options.halves("--set", assignment, "=", "div.replicates=25")
+        label, key = options.halves("--set", name, ".", "div.replicates=25")
+        settings.setdefault(label, {})[key] = read_value(value)
+    return settings

@@ -23,7 +23,8 @@ EXPERIMENTS = {
 }
 TWO_DIVS = (
     "The method “div” is divcore's tuned estimator, and “div_reference” is the authors' recipe. Both are set "
-    "against the published DIV, so only the second tests the recipe itself. The neural baselines train for "
+    "against the published DIV, so only the second tests the recipe itself, and only if config.yaml shows "
+    "the paper's training: four blocks and 10,000 epochs for the means. The neural baselines train for "
     "fewer steps than the originals. The fit of “div” is deterministic, so on a fixed file its spread over "
     "seeds is only that of its draws."
 )

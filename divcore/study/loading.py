@@ -63,8 +63,12 @@ def narrow(
     seeds: int | None = None,
     swaps: Mapping[str, str] | None = None,
     device: str | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> StudyFile:
-    """The study with only some experiments or methods, another seed count, or a method swapped."""
+    """The study with only some experiments or methods, another seed count, or a method swapped.
+
+    `settings` changes settings of methods, by their labels after any swap.
+    """
     content = file.study.model_dump(mode="json", exclude_none=True)
     datasets = content["datasets"]
     if only:
@@ -79,6 +83,11 @@ def narrow(
         _require("--swap", "method", list(swaps), [label for part in owners for label in part["methods"]])
         for part in owners:
             part["methods"] = _swapped(part["methods"], swaps)
+    for label, changed in (settings or {}).items():
+        _require("--set", "method", [label], [name for part in owners for name in part["methods"]])
+        for part in owners:
+            if label in part["methods"]:
+                part["methods"][label] |= changed
     if methods:
         _require("--method", "method", methods, [label for part in owners for label in part["methods"]])
         for part in owners:

@@ -68,6 +68,14 @@ def read_yaml(path: Path) -> Any:
         raise InputError(f"{path} is nested too deeply to be a study. Check its brackets.") from error
 
 
+def read_value(text: str) -> Any:
+    """One value of a study, typed on the command line."""
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.YAMLError as error:
+        raise InputError(f"{text!r} is not a value. Write it as in a study: 4, true or [64, 32].") from error
+
+
 def _limit_values(root: yaml.Node, path: Path) -> None:
     """Anchors let a small file stand for an enormous one, so count before expanding them."""
     waiting, count = [root], 1
