@@ -142,7 +142,7 @@ def _skipped(skipped: pd.DataFrame) -> Iterator[Block]:
 def _about(holds_rows: bool) -> list[tuple[str, str]]:
     folder = (
         "The run folder holds rows of your data: its saved models keep the covariates. To leave them out, "
-        "set save_models: false in the study."
+        "set save_models: false in the study, or pass --no-save-models to “divcore fit”."
         if holds_rows
         else "The run folder holds no rows of your data."
     )
@@ -151,7 +151,9 @@ def _about(holds_rows: bool) -> list[tuple[str, str]]:
         (
             "Intervals",
             "An estimate is the mean over seeds. Its interval covers sampling error and the spread between "
-            "seeds. Where a fit has no measure of sampling error, no interval is given.",
+            "seeds. Where a fit has no measure of sampling error, no interval is given. DIV's fit to "
+            "given rows is deterministic: its seed sets only the draws and the bootstrap, so agreement "
+            "between seeds is no evidence of precision.",
         ),
         (
             "Files",

@@ -30,6 +30,8 @@ def training_section(run: RunTables) -> Section:
     method = run["training"]["method"].iloc[0]
     rows = run.rows("training", method=method)
     caption = f"Training loss of {text.method_title(method)}, one line a seed."
+    if method == "div":
+        caption += " The fit is deterministic, so lines differ only where each seed simulates its own rows."
     caption += left_out(rows["dataset"].nunique(), effect_figures.MAX_PANELS, "training")
     return Section("Training", [Figure("training", accuracy_figures.training(rows), caption)])
 

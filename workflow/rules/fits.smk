@@ -1,5 +1,5 @@
 rule train:
-    """Fit the methods that start from a seed, DIV among them."""
+    """Fit the methods that take a seed, DIV among them."""
     input:
         planned("train", "needs"),
     output:
