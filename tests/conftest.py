@@ -3,6 +3,9 @@ from pathlib import Path
 
 import pytest
 
+# Set on import, so that fixtures of every scope and child processes have it. Tests of downloads unset it.
+os.environ["DIVCORE_OFFLINE"] = "1"
+
 
 @pytest.fixture(scope="session")
 def public_data():

@@ -17,6 +17,7 @@ from divcore.methods.quantile_regression import quantile_regressions, weighted_g
 
 MAX_ROWS = 100_000
 NORMAL = NormalDist()
+LEVELS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.4, 0.5, 0.6, 0.75, 0.9, 0.95, 0.975, 0.99)
 
 
 class IVQR(Baseline):
@@ -31,24 +32,9 @@ class IVQR(Baseline):
 
     @dataclass(frozen=True)
     class Settings:
-        levels: tuple[float, ...] = (
-            0.01,
-            0.025,
-            0.05,
-            0.1,
-            0.25,
-            0.4,
-            0.5,
-            0.6,
-            0.75,
-            0.9,
-            0.95,
-            0.975,
-            0.99,
-        )
-        bounds: tuple[float, float] | None = (
-            None  # of the effect, in the data's units; by default around 2SLS
-        )
+        levels: tuple[float, ...] = LEVELS
+        # Of the effect, in the data's units. By default they lie around 2SLS.
+        bounds: tuple[float, float] | None = None
         points: int = 13
         refinements: int = 6  # each halves the step around the best point
 

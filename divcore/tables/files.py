@@ -13,20 +13,8 @@ TIMED_TABLES = ("timings", "league")
 # Read as text whatever they look like: a column may be named 2020 or NA, and a treatment level 01.
 TEXT_COLUMNS = (
     *("dataset", "family", "setting", "source", "method", "estimator", "fit_key", "fit_keys", "data_key"),
-    *(
-        "outcome",
-        "treatment",
-        "x",
-        "x0",
-        "x1",
-        "held",
-        "group",
-        "column",
-        "subject",
-        "note",
-        "reason",
-        "text",
-    ),
+    *("outcome", "treatment", "x", "x0", "x1", "held", "group"),
+    *("column", "subject", "note", "reason", "text"),
 )
 
 

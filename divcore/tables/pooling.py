@@ -14,6 +14,7 @@ from divcore.estimate.record import NOT_IDENTIFIED
 POINT = ["dataset", "method", "outcome", "group", "treatment", "held"]
 EFFECT = [*POINT, "x0", "x1", "level"]
 CURVE = [*POINT, "continuous", "statistic", "level"]
+MEASURES = ["estimate", "lower", "upper", "std_error", "seed_sd", "seeds", "confidence", "truth", "status"]
 
 
 def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
@@ -35,18 +36,7 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     critical = {level: NormalDist().inv_cdf(0.5 + level / 2) for level in pooled["confidence"].unique()}
     margin = pooled["std_error"] * pooled["confidence"].map(critical)
     pooled = pooled.assign(lower=pooled["estimate"] - margin, upper=pooled["estimate"] + margin)
-    measures = [
-        "estimate",
-        "lower",
-        "upper",
-        "std_error",
-        "seed_sd",
-        "seeds",
-        "confidence",
-        "truth",
-        "status",
-    ]
-    return pooled[[*keys, *measures]]
+    return pooled[[*keys, *MEASURES]]
 
 
 def pool_probabilities(rows: pd.DataFrame) -> pd.DataFrame:

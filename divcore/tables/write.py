@@ -14,8 +14,6 @@ from divcore.tables.findings import findings_table
 from divcore.tables.inputs import DatasetNotes, LabelledEstimate, Skipped
 from divcore.tables.latex import write_latex
 
-__all__ = ["pooled_tables", "write_table", "write_tables"]
-
 # These files always exist, and start with these columns.
 FIXED_COLUMNS = {
     "curves": ["dataset", "method", "seed", "outcome", "x", "statistic", "level", "value"],

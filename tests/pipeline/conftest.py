@@ -24,7 +24,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.results, self.orders = folder, folder / "results", folder / "orders"
         self.orders.mkdir(parents=True)
-        self.environment = os.environ | {"PROBE_ORDERS": str(self.orders), "DIVCORE_OFFLINE": "1"}
+        self.environment = os.environ | {"PROBE_ORDERS": str(self.orders)}
         shutil.copy(Path(__file__).with_name("probe.py"), folder)
         rng = np.random.default_rng(0)
         z, z2, w, h, e = rng.normal(size=(5, 300))
