@@ -20,11 +20,15 @@ ASSOCIATION = "association"  # the method ignores the instrument, and so any con
 
 @dataclass
 class Estimate:
-    """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`."""
+    """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`.
+
+    `freedom` is the degrees of freedom of standard errors that come from replicates, and 0 for any others.
+    """
 
     method: str
     status: str
     confidence: float
+    freedom: int = 0
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def add(self, name: str, rows: pd.DataFrame) -> None:
@@ -46,6 +50,7 @@ class Estimate:
             "method": self.method,
             "status": self.status,
             "confidence": self.confidence,
+            "freedom": self.freedom,
             "tables": {name: table.to_dict("list") for name, table in self.tables.items()},
         }
         path.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
@@ -56,4 +61,4 @@ class Estimate:
         if content["format_version"] > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer divcore. Upgrade divcore to read it.")
         tables = {name: pd.DataFrame(columns) for name, columns in content["tables"].items()}
-        return cls(content["method"], content["status"], content["confidence"], tables)
+        return cls(content["method"], content["status"], content["confidence"], content["freedom"], tables)

@@ -14,11 +14,11 @@ import math
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
-from statistics import NormalDist
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
@@ -162,12 +162,17 @@ class Method:
     def interval(
         self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper ends of a pointwise normal confidence interval for a query."""
-        critical = NormalDist().inv_cdf(0.5 + arguments.levels(level)[0] / 2)
-        margin = critical * self.standard_error(query, *args, **kwargs)
+        """Lower and upper ends of a pointwise interval: Student's from replicates, else the normal one."""
+        share = 0.5 + arguments.levels(level)[0] / 2
+        margin = self.standard_error(query, *args, **kwargs) * stdtrit(self.freedom or np.inf, share)
         estimate = getattr(self, query)(*args, **kwargs)
         low, high = (0.0, 1.0) if query == "cdf" else (-np.inf, np.inf)
         return np.clip(estimate - margin, low, high), np.clip(estimate + margin, low, high)
+
+    @property
+    def freedom(self) -> int:
+        """Degrees of freedom of standard errors that come from replicates; 0 for any others."""
+        return max(sum(1 for _ in self._replicates()) - 1, 0) if self.identified else 0
 
     def among(self, conditions: Mapping[str, Any]) -> Self:
         """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""

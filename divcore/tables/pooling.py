@@ -2,12 +2,12 @@
 
 The estimate is the mean over seeds. Its variance is the mean sampling variance within a seed plus the
 variance between seeds. Without a sampling variance there is no interval: the spread over seeds is not one.
+A variance from few replicates is itself uncertain, so the interval is then Student's.
 """
-
-from statistics import NormalDist
 
 import numpy as np
 import pandas as pd
+from scipy.special import stdtrit
 
 from divcore.estimate.record import NOT_IDENTIFIED
 
@@ -27,14 +27,15 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         seeds=("value", "size"),
         truth=("truth", "mean"),
         confidence=("confidence", "first"),
+        freedom=("freedom", "sum"),
         status=("status", "first"),
         refused=("refused", "any"),
     )
     pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)
     pooled.loc[pooled["refused"], ["estimate", "std_error", "seed_sd"]] = np.nan
     pooled.loc[pooled["refused"], "status"] = NOT_IDENTIFIED
-    critical = {level: NormalDist().inv_cdf(0.5 + level / 2) for level in pooled["confidence"].unique()}
-    margin = pooled["std_error"] * pooled["confidence"].map(critical)
+    freedom = pooled["freedom"].where(pooled["freedom"] > 0, np.inf)
+    margin = pooled["std_error"] * stdtrit(freedom, 0.5 + pooled["confidence"] / 2)
     pooled = pooled.assign(lower=pooled["estimate"] - margin, upper=pooled["estimate"] + margin)
     return pooled[[*keys, *MEASURES]]
 

@@ -83,7 +83,7 @@ def test_averages_follow_weights_groups_and_set_values(model):
 
 def test_intervals_come_from_the_spread_of_replicates(model):
     assert model.standard_error("ate", 3, 1) == pytest.approx(2)
-    np.testing.assert_allclose(model.interval("ate", 3, 1, level=0.9), stats.norm.interval(0.9, 4, 2))
+    np.testing.assert_allclose(model.interval("ate", 3, 1, level=0.9), stats.t.interval(0.9, 2, 4, 2))
     lower, upper = model.interval("cdf", 1, [5, 9], ROW)
     assert (lower[0, 0], upper[0, 1]) == (0, 1)
 

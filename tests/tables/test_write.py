@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from linearmodels.iv import IV2SLS
+from scipy import stats
 
 from divcore.estimate.answers import estimate_fit
 from divcore.methods.two_stage import TwoStageLeastSquares
@@ -68,6 +69,14 @@ def test_pooled_variance_is_within_plus_between(tmp_path, unit_effect):
     assert effect.upper == pytest.approx(2 + 1.959964 * np.sqrt(19))
     assert effect.fit_keys == "2sls0 2sls1"
     assert "includes zero" in summary_text(tmp_path)
+
+
+def test_few_replicates_widen_the_interval(tmp_path, unit_effect):
+    seeds = [labelled(unit_effect, seed, value=1.0, std_error=3.0) for seed in (0, 1)]
+    for fit in seeds:
+        fit.estimate.freedom = 2
+    effect = write(tmp_path, seeds)["effects"].iloc[0]
+    assert (effect.lower, effect.upper) == pytest.approx(stats.t.interval(0.95, 4, 1, 3))
 
 
 def test_the_spread_over_seeds_is_never_passed_off_as_an_interval(tmp_path, unit_effect):
