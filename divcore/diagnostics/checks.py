@@ -147,8 +147,8 @@ def _overidentification(data: linear_iv.Partialled, place: int, outcome: str) ->
         return not_computed(check, outcome, "Too few clusters or rows a level to compute Hansen's J.")
     if p_value < LEVEL:
         meaning = (
-            "The instruments imply different linear effects (Hansen's J). Either one of them is invalid, or "
-            "the effect is not the same line for everyone."
+            f"The instruments imply different linear effects on {outcome} (Hansen's J). Either one of them "
+            "is invalid, or the effect is not the same line for everyone."
         )
         return Finding(check, outcome, statistic, p_value, "warning", meaning)
     meaning = "The instruments agree on the linear effect (Hansen's J). That cannot show that they are valid."
