@@ -13,8 +13,8 @@ from divcore.scenarios.base import Scenario
 from divcore.seeds import derive_seed
 from divcore.study import registry
 
-FIRST_SEED = 1000
-"""The defaults were tuned on data seeds below 100."""
+FIRST_SEED = 2000
+"""The defaults were tuned on lower data seeds."""
 
 
 def scenario(name: str, **settings: Any) -> Scenario:

@@ -19,6 +19,9 @@ COST = 3.0
 SHAPE_COST_PER_ROW = 5e-4
 """In a large sample, changes of shape too slight to matter are still detectable. This leaves them out."""
 
+LINK_COST = 6.0
+"""What a first link pays on top. It can mimic heavy-tailed noise in the data, yet not under intervention."""
+
 MOST_CURVED = 40
 MOST_PAIRED = 24
 
@@ -32,6 +35,7 @@ class Roles:
     anchors: tuple[str, ...] = ()
     linear: bool = False  # only the noise's shape may grow
     mean_only: bool = False
+    link: bool = True
 
     @property
     def sources(self) -> tuple[str, ...]:
@@ -40,7 +44,7 @@ class Roles:
     def allows(self, head: Head, binary: bool) -> bool:
         if self.mean_only or binary:
             return head == "location" and not self.linear
-        return head == "noise" or not self.linear
+        return head == "noise" or (not self.linear and (self.link or head != "link"))
 
 
 def _sigmoids(source: str, column: int, low: float, high: float, width: float) -> Layer:
@@ -219,8 +223,10 @@ class Catalogue:
     def offers(self, equation: Equation) -> list[Term]:
         terms = self.standing + (list(self._covariate_terms(equation)) if self.covariates else [])
         known, tilted = {term.key for term in equation.terms}, any(t.head == "tilt" for t in equation.terms)
+        first_link = equation.link.identity and not equation.axis.discrete
+        surcharges = {"location": 0, "link": self.surcharge + 2 * LINK_COST * first_link}
         offers = [
-            term if term.head == "location" else replace(term, cost=term.cost + self.surcharge)
+            replace(term, cost=term.cost + surcharges.get(term.head, self.surcharge))
             for term in terms
             if self.roles.allows(term.head, equation.axis.binary)
             and (tilted or term.head != "tilt")

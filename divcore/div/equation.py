@@ -39,6 +39,11 @@ class Equation:
     def shape(self) -> Warp:
         return Warp(self.noise_grid, self._log_slopes("noise"))
 
+    @property
+    def matched(self) -> bool:
+        """Whether a continuous column has a link, which calibration then matches to the data."""
+        return not self.link.identity and not self.axis.discrete
+
     def with_terms(self, terms: Sequence[Term]) -> "Equation":
         """The same function, with more terms whose weights are zero."""
         zeros = self.weights.new_zeros(sum(term.size for term in terms))

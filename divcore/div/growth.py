@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import Catalogue, Roles
+from divcore.div.candidates import LINK_COST, Catalogue, Roles, smooth_warp
 from divcore.div.equation import Equation
 from divcore.div.evidence import screen, select
 from divcore.div.rows import Rows
@@ -15,6 +15,7 @@ from divcore.div.starts import linear_start, linked_start, tilted_start
 from divcore.div.training import expand, penalties, total_loss, train
 
 SCOUT_ROWS = 2_000
+JUDGING_ROWS = 6_000
 PILOT_ROWS = 20_000
 SCOUT_ROUNDS = 3
 ROUNDS = 10
@@ -37,7 +38,8 @@ def fit_equation(axis: Axis, rows: Rows, roles: Roles, clusters: Tensor | None) 
         )
         rows = replace(rows, weights=rows.weights / design_effect)
     # The strongest terms show in a few rows, where finding them is cheap.
-    grown = _scout(linear, rows.thinned(SCOUT_ROWS) if len(rows) > 1.5 * SCOUT_ROWS else rows, roles)
+    rivals = _scout(linear, rows.thinned(SCOUT_ROWS) if len(rows) > 1.5 * SCOUT_ROWS else rows, roles)
+    grown = _winner(rivals, rows.thinned(JUDGING_ROWS))
     if large := len(rows) > 2 * PILOT_ROWS:
         grown = _grow(grown, rows.thinned(PILOT_ROWS), roles, ROUNDS)
     grown = _grow(grown, rows, roles, LARGE_ROUNDS if large else ROUNDS)
@@ -47,26 +49,42 @@ def fit_equation(axis: Axis, rows: Rows, roles: Roles, clusters: Tensor | None) 
     ), design_effect
 
 
-def _scout(linear: Equation, rows: Rows, roles: Roles) -> Grown:
+def _scout(linear: Equation, rows: Rows, roles: Roles) -> list[Grown]:
     """Grow the location first. If additive normal noise then falls short, the other starts get their turn."""
     if roles.linear or roles.mean_only or linear.axis.binary:
-        return _grow(Grown(linear), rows, roles, SCOUT_ROUNDS)
+        return [_grow(Grown(linear), rows, roles, SCOUT_ROUNDS)]
     additive = _grow(Grown(linear), rows, replace(roles, mean_only=True), SCOUT_ROUNDS)
-    rivals = [_grow(additive, rows, roles, SCOUT_ROUNDS)]
-    if not any(term.tuned and term.head != "location" for term in rivals[0].equation.terms):
+    catalogue = Catalogue(additive.equation, rows, roles)
+    wanted = screen(
+        additive.equation, rows, expand(additive.equation, rows), catalogue.offers(additive.equation)
+    )
+    if all(term.head == "location" for term in wanted):
+        return [additive]
+    unlinked = replace(roles, link=False)
+    rivals = [_grow(additive, rows, unlinked, SCOUT_ROUNDS)]
+    rivals.append(_grow(Grown(linked_start(linear, rows)), rows, roles, SCOUT_ROUNDS))
+    if roles.noises:
+        rivals.append(
+            _grow(Grown(tilted_start(additive.equation, rows, roles)), rows, unlinked, SCOUT_ROUNDS)
+        )
+    if not linear.axis.discrete and any(term.head == "link" for term in wanted):
+        rivals.append(_grow(Grown(additive.equation.with_terms([smooth_warp("link", 0.5)])), rows, roles, 1))
+    return rivals
+
+
+def _winner(rivals: list[Grown], rows: Rows) -> Grown:
+    """Each is scored on the nodes of all, and pays for its terms and their effective weights."""
+    if len(rivals) == 1:
         return rivals[0]
-    starts = [linked_start(linear, rows)]
-    starts += [tilted_start(additive.equation, rows, roles)] if roles.noises else []
-    rivals += [_grow(Grown(start), rows, roles, SCOUT_ROUNDS) for start in starts]
-    expansions = [expand(rival.equation, rows) for rival in rivals]
-    scores = []
-    for rival, at in zip(rivals, expansions, strict=True):
-        equation = rival.equation
-        # Each is scored on the nodes of all, and pays for its terms and their effective weights.
+    equations = [train(rival.equation, rows, [], steps=2, tolerance=20.0) for rival in rivals]
+    expansions, scores = [expand(equation, rows) for equation in equations], []
+    for equation, at in zip(equations, expansions, strict=True):
         loss = torch.stack([total_loss(equation, rows, other) for other in expansions]).mean()
         freedom = torch.linalg.solve(at.curvature + penalties(equation).diag(), at.curvature).trace()
-        scores.append(float(loss + freedom) + sum(term.cost for term in equation.terms) / 2)
-    return rivals[scores.index(min(scores))]
+        cost = sum(term.cost for term in equation.terms) / 2 + LINK_COST * equation.matched
+        scores.append(float(loss + freedom) + cost)
+    best = scores.index(min(scores))
+    return Grown(equations[best], rivals[best].history)
 
 
 def _grow(grown: Grown, rows: Rows, roles: Roles, rounds: int) -> Grown:
