@@ -13,7 +13,7 @@ _CLOSED_FORM_SECONDS = 1.0
 _FULL_BATCH_BYTES_A_ROW = {"DIVReference": 40_000}
 _INTERPRETER_MB = 1_000
 _BYTES_A_CELL = 100
-# Bootstrap replicates train and answer together, so this many cost as much as the fit itself.
+# A bootstrap replicate starts from the fitted weights, so this many cost as much as the fit itself.
 _REPLICATES_A_FIT = 5
 
 
