@@ -37,7 +37,9 @@ class Axis:
     floor: float
 
     @classmethod
-    def of(cls, values: np.ndarray, device: str, continuous: bool = False) -> "Axis":
+    def of(
+        cls, values: np.ndarray, device: str, continuous: bool = False, open_ended: bool = False
+    ) -> "Axis":
         centre, scale = centre_and_scale(values)
         levels, counts = np.unique(values, return_counts=True)
         whole = not continuous and bool((levels == np.round(levels)).all())
@@ -45,7 +47,7 @@ class Axis:
         repeated = len(levels) <= max(2, min(MAX_LEVELS, len(values) // 5))
         discrete = repeated and not continuous
         if discrete:
-            atoms = _with_unseen_counts(levels, counts) if whole else levels
+            atoms = _with_unseen_levels(levels, counts, floor) if open_ended else levels
             edges = ((atoms[1:] - centre) + (atoms[:-1] - centre)) / 2 / scale
             lower, upper = np.r_[-np.inf, edges], np.r_[edges, np.inf]
             gaps = np.zeros(len(atoms) + 1)
@@ -103,9 +105,12 @@ class Axis:
         return below, nearest, (self.lower[nearest] <= positions) & (positions <= self.upper[nearest])
 
 
-def _with_unseen_counts(levels: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """A count whose top value is rare has no ceiling: an intervention may push it past what was seen."""
-    is_count = levels[0] >= 0 and len(levels) > 3 and np.median(np.diff(levels)[:5]) == 1
-    if not is_count or counts[-1] > max(3, 0.001 * counts.sum()) or levels[-1] > 100 * len(levels):
+def _with_unseen_levels(levels: np.ndarray, counts: np.ndarray, floor: float) -> np.ndarray:
+    """An end that few rows reach is no bound: an intervention may push counts or rounded values past it."""
+    if len(levels) <= 3:
         return levels
-    return np.union1d(levels, np.round(np.linspace(levels[-1], 3 * levels[-1] - 2 * levels[0], 24)))
+    step, rare = np.quantile(np.diff(levels), 0.25, method="lower"), max(3, 0.002 * counts.sum())
+    beyond = step * np.unique(np.round(np.geomspace(1, 2 * np.ptp(levels) / step, 24)))
+    below = levels[0] - beyond[::-1] if counts[0] <= rare else levels[:0]
+    above = levels[-1] + beyond if counts[-1] <= rare else levels[:0]
+    return np.r_[below[below >= floor], levels, above]

@@ -45,7 +45,11 @@ class Fit:
         device = observed.weights.device
         self._columns = [*observed.treatments.T, *observed.outcomes.T]
         known = [values[~values.isnan()].cpu().numpy() for values in self._columns]
-        self._axes = [Axis.of(values, str(device)) for values in known]
+        first_outcome = observed.treatments.shape[1]
+        self._axes = [
+            Axis.of(values, str(device), open_ended=index >= first_outcome)
+            for index, values in enumerate(known)
+        ]
         atoms = [values for values, axis in zip(known[:-1], self._axes, strict=False) if len(axis.atoms)]
         wide = any(np.square(np.unique(v, return_counts=True)[1] / len(v)).sum() > WIDE_ATOM for v in atoms)
         mass = torch.ones_like(observed.weights)[:, None]

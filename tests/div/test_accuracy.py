@@ -83,6 +83,16 @@ def test_zeros_under_a_binary_treatment():
     assert (model.sample([0, 1], draws=4096) == 0).mean(1) == pytest.approx([0.5, 0.24], abs=0.04)
 
 
+@pytest.mark.parametrize("decimals", [0, 1])
+def test_rounded_outcome_can_leave_the_observed_range(decimals):
+    z, h, ex, ey = normals(4, 3000)
+    x = 0.7 * z + h + 0.3 * ex
+    y = (3 * x - 3 * h + 0.5 * ey).round(decimals)
+    model = DIV().fit(y, x, z)
+    assert model.quantile([-2, 2], [0.05, 0.95]).diagonal() == pytest.approx([-11, 11], abs=0.7)
+    assert model.mean([-2, 2]) == pytest.approx([-6, 6], abs=0.4)
+
+
 def test_counts():
     z, h, ex, ey = normals(4, 3000)
     x = z + h + ex
