@@ -1,6 +1,7 @@
 """The names a study may use, each mapped to the class behind it.
 
-Classes are imported on first use, so that listing names costs nothing. A study adds its own under `extensions`.
+Classes are imported on first use, so that listing names costs nothing.
+A study adds its own under `extensions`.
 """
 
 import importlib
