@@ -75,7 +75,10 @@ class HSICX(MeanNetwork):
         network = networks.initialise(
             [inputs.shape[1], *([] if settings.linear else [settings.width]), 1], rng
         )
-        if not settings.linear:
+        if settings.linear:
+            # Small slopes, like the original's on raw columns. Large ones can settle on a mirror solution.
+            network[0].mul_(0.2)
+        else:
             # Sigmoids that start steep and spread over the data's range need far fewer steps.
             network[0].normal_(std=2 / inputs.shape[1] ** 0.5, generator=rng)
             network[1].normal_(std=2, generator=rng)
