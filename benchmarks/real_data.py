@@ -53,9 +53,12 @@ def main() -> None:
     seeds, rows = parser.parse_args().seeds, []
     for name, sample in data_sets():
         low, high = (0, 1) if sample.shape.treatments == ("binary",) else np.quantile(sample.x, [0.25, 0.75])
-        classical, models = TwoStageLeastSquares().fit_sample(sample), [DIV(seed) for seed in range(seeds)]
-        seconds = np.mean([timed_fit(model, sample) for model in models])
-        effects = np.array([model.ate(high, low) for model in models])
+        classical, model = TwoStageLeastSquares().fit_sample(sample), DIV()
+        seconds, effects = timed_fit(model, sample), np.empty(seeds)
+        # The fit is the same for every seed, which sets only the draws.
+        for seed in range(seeds):
+            model.seed = seed
+            effects[seed] = model.ate(high, low)
         error, span = classical.standard_error("ate", high, low), high - low
         rows.append(
             {

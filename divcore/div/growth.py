@@ -17,6 +17,7 @@ from divcore.div.training import expand, penalties, total_loss, train
 SCOUT_ROWS = 2_000
 JUDGING_ROWS = 6_000
 PILOT_ROWS = 20_000
+MOST_GROWTH_ROWS = 100_000  # a term too faint to show in these is not worth a search of more
 SCOUT_ROUNDS = 3
 ROUNDS = 10
 LARGE_ROUNDS = 2
@@ -42,11 +43,10 @@ def fit_equation(axis: Axis, rows: Rows, roles: Roles, clusters: Tensor | None) 
     grown = _winner(rivals, rows.thinned(JUDGING_ROWS))
     if large := len(rows) > 2 * PILOT_ROWS:
         grown = _grow(grown, rows.thinned(PILOT_ROWS), roles, ROUNDS)
-    grown = _grow(grown, rows, roles, LARGE_ROUNDS if large else ROUNDS)
+    grown = _grow(grown, rows.thinned(MOST_GROWTH_ROWS), roles, LARGE_ROUNDS if large else ROUNDS)
     history = list(grown.history)
-    return Grown(
-        train(grown.equation, rows, history, steps=12, tolerance=0.02), tuple(history)
-    ), design_effect
+    equation = train(grown.equation, rows, history, steps=12, tolerance=1.0 if large else 0.02)
+    return Grown(equation, tuple(history)), design_effect
 
 
 def _scout(linear: Equation, rows: Rows, roles: Roles) -> list[Grown]:
