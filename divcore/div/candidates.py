@@ -222,14 +222,14 @@ class Catalogue:
 
     def offers(self, equation: Equation) -> list[Term]:
         terms = self.standing + (list(self._covariate_terms(equation)) if self.covariates else [])
-        known, tilted = {term.key for term in equation.terms}, any(t.head == "tilt" for t in equation.terms)
+        known = {term.key for term in equation.terms}
         first_link = equation.link.identity and not equation.axis.discrete
         surcharges = {"location": 0, "link": self.surcharge + 2 * LINK_COST * first_link}
         offers = [
             replace(term, cost=term.cost + surcharges.get(term.head, self.surcharge))
             for term in terms
             if self.roles.allows(term.head, equation.axis.binary)
-            and (tilted or term.head != "tilt")
+            and (equation.tilted or term.head != "tilt")
             and term.key not in known
         ]
         return offers + list(_moved_units(equation))

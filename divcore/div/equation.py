@@ -44,6 +44,10 @@ class Equation:
         """Whether a continuous column has a link, which calibration then matches to the data."""
         return not self.link.identity and not self.axis.discrete
 
+    @property
+    def tilted(self) -> bool:
+        return any(term.head == "tilt" for term in self.terms)
+
     def with_terms(self, terms: Sequence[Term]) -> "Equation":
         """The same function, with more terms whose weights are zero."""
         zeros = self.weights.new_zeros(sum(term.size for term in terms))

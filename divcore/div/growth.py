@@ -18,6 +18,9 @@ SCOUT_ROWS = 2_000
 JUDGING_ROWS = 6_000
 PILOT_ROWS = 20_000
 MOST_GROWTH_ROWS = 100_000  # a term too faint to show in these is not worth a search of more
+# Under nearly normal noise a tilt and the location can cancel on the observed rows and nowhere else. So a
+# tilt must gain this much a row, which takes noise that is far from normal.
+TILT_COST = 0.01
 SCOUT_ROUNDS = 3
 ROUNDS = 10
 LARGE_ROUNDS = 2
@@ -82,6 +85,7 @@ def _winner(rivals: list[Grown], rows: Rows) -> Grown:
         loss = torch.stack([total_loss(equation, rows, other) for other in expansions]).mean()
         freedom = torch.linalg.solve(at.curvature + penalties(equation).diag(), at.curvature).trace()
         cost = sum(term.cost for term in equation.terms) / 2 + LINK_COST * equation.matched
+        cost += TILT_COST * len(rows) * equation.tilted
         scores.append(float(loss + freedom) + cost)
     best = scores.index(min(scores))
     return Grown(equations[best], rivals[best].history)

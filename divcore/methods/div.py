@@ -84,7 +84,8 @@ class DIV(Method):
     def interval(
         self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        if self.settings.replicates < 2:
+        self._require_fit()
+        if self.identified and self.settings.replicates < 2:
             raise InputError("Intervals need bootstrap refits. Fit with DIV(replicates=100).")
         return super().interval(query, *args, level=level, **kwargs)
 
@@ -121,9 +122,18 @@ class DIV(Method):
         return self.generator.draw_outcomes(inputs, ranks.to(self.device)).cpu().numpy()
 
     def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
-        draws = 2**14 if w is None and self.covariates.width else 2**12
-        draws = draws // 4 if self._is_replicate else draws
-        return functionals.over_draws(lambda x, w, draws: self._draws(x, w, draws, True), x, w, draws, reduce)
+        def draw(x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+            return self._draws(x, w, draws, shared=True)
+
+        if w is not None or not self.covariates.width:
+            return functionals.over_draws(draw, x, w, 2**10 if self._is_replicate else 2**12, reduce)
+        # Averaging over covariates takes more draws. A treatment with few levels can afford many more.
+        few = all(name in self.treatments.levels or name in self.treatments.pairs for name in x)
+        draws = 2**12 if self._is_replicate else 2**17 if few and self.covariates.width <= 100 else 2**14
+        _, first, inverse = np.unique(
+            self.treatments.matrix(x), return_index=True, return_inverse=True, axis=0
+        )
+        return functionals.over_draws(draw, x.iloc[first], None, draws, reduce)[inverse.ravel()]
 
     def _covariate_inputs(self, w: pd.DataFrame | None, draws: int) -> dict[str, Tensor]:
         return {"w": self._scalers["w"](self._covariate_draws(w, draws))} if self.covariates.width else {}

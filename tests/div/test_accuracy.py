@@ -189,3 +189,11 @@ def test_standard_error_is_close_to_that_of_2sls(clustered):
     model = DIV(replicates=60).fit(y, x, z, clusters=clusters if clustered else None)
     classical = IV2SLS(y, np.ones(1000), x, z).fit(cov_type="clustered", clusters=clusters).std_errors.iloc[1]
     assert 0.8 < model.standard_error("ate", 1, -1) / (2 * classical) < 1.8
+
+
+def test_census_curve_stays_plausible_under_a_weak_instrument(public_data):
+    """Angrist and Krueger (1991): 2SLS gives 0.102 a year, with a standard error of 0.024."""
+    rows = pd.read_csv(public_data / "ak1991.csv.gz")
+    means = DIV().fit(rows["lwage"], rows["education"], rows["qob"] == "Q1").mean([8, 12, 16, 20])
+    assert (means[2] - means[0]) / 8 == pytest.approx(0.102, abs=0.048)
+    assert np.abs(np.diff(means)).max() < 0.8
