@@ -106,6 +106,8 @@ def distributions(rows: pd.DataFrame) -> Figure:
             ax.set_ylim(bottom=0)
             if not first.discrete:
                 limit_to_body(ax, part)
+                # Few ticks, so that amounts such as -50000 do not run into each other.
+                ax.locator_params(axis="x", nbins=4)
             elif part["y"].nunique() <= 12:
                 ax.set_xticks(part["y"].unique())
         right.set_ylim(0, 1.02)
