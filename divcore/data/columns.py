@@ -79,7 +79,7 @@ class Columns:
 
     def matrix(self, frame: pd.DataFrame) -> np.ndarray:
         """A checked frame as (rows, width) floats, with a dummy for every level but the first."""
-        matrix = np.empty((len(frame), self.width))
+        matrix = np.empty((len(frame), self.width), order="F")  # filled a column at a time
         for name, place in self.slices.items():
             if name in self.levels:
                 codes = frame[name].cat.codes.to_numpy()

@@ -12,16 +12,20 @@ import torch
 from scipy.special import ndtri
 from torch import Tensor
 
+from divcore.div.rows import spread
+
 MAX_LEVELS = 200
 ATOM_SHARE = 0.02
+RANKED_ROWS = 20_000
 
 
-def centre_and_scale(values: np.ndarray) -> tuple[float, float]:
-    """Mean and standard deviation, after pulling in the few values that lie far outside the rest."""
-    low, high = np.quantile(values, [0.02, 0.98], method="nearest")
-    if high > low:
-        values = np.clip(values, 2 * low - high, 2 * high - low)
-    return float(values.mean()), float(values.std()) or 1.0
+def centres_and_scales(columns: Tensor) -> tuple[Tensor, Tensor]:
+    """Means and standard deviations, after pulling in the few values that lie far outside the rest."""
+    ordered = columns[spread(len(columns), RANKED_ROWS, columns.device)].sort(0).values
+    low, high = (ordered[round(level * (len(ordered) - 1))] for level in (0.02, 0.98))
+    reach = torch.where(high > low, high - low, torch.inf)
+    scales, centres = torch.std_mean(columns.clamp(low - reach, high + reach), 0, correction=0)
+    return centres, torch.where(scales > 0, scales, 1.0)
 
 
 @dataclass(frozen=True)
@@ -37,33 +41,34 @@ class Axis:
     floor: float
 
     @classmethod
-    def of(
-        cls, values: np.ndarray, device: str, continuous: bool = False, open_ended: bool = False
-    ) -> "Axis":
-        centre, scale = centre_and_scale(values)
-        levels, counts = np.unique(values, return_counts=True)
-        whole = not continuous and bool((levels == np.round(levels)).all())
-        floor = 0.0 if levels[0] >= 0 and not continuous else -np.inf
-        repeated = len(levels) <= max(2, min(MAX_LEVELS, len(values) // 5))
-        discrete = repeated and not continuous
+    def of(cls, values: Tensor, open_ended: bool = False) -> "Axis":
+        """With `open_ended`, draws may pass an end that few rows reach."""
+        plain, (levels, counts) = cls.continuous(values), values.unique(return_counts=True)
+        first, last = levels[[0, -1]].tolist()
+        floor = 0.0 if first >= 0 else -np.inf
+        discrete = len(levels) <= max(2, min(MAX_LEVELS, len(values) // 5))
+        heavy = counts >= (0 if discrete else max(8, ATOM_SHARE * len(values)))
+        atoms, sizes, reached = (part[heavy].cpu().numpy() for part in (levels, counts, counts.cumsum(0)))
         if discrete:
-            atoms = _with_unseen_levels(levels, counts, floor) if open_ended else levels
-            edges = ((atoms[1:] - centre) + (atoms[:-1] - centre)) / 2 / scale
+            atoms = _with_unseen_levels(atoms, sizes, floor) if open_ended else atoms
+            edges = ((atoms[1:] - plain.centre) + (atoms[:-1] - plain.centre)) / 2 / plain.scale
             lower, upper = np.r_[-np.inf, edges], np.r_[edges, np.inf]
             gaps = np.zeros(len(atoms) + 1)
         else:
-            heavy = (counts >= max(8, ATOM_SHARE * len(values))) & (not continuous)
-            atoms = levels[heavy]
-            below = (np.cumsum(counts)[heavy] - counts[heavy]) / len(values)
-            above = below + counts[heavy] / len(values)
-            widths = ndtri(above.clip(1e-3, 1 - 1e-3)) - ndtri(below.clip(1e-3, 1 - 1e-3))
-            gaps = np.r_[0, np.cumsum(np.where((atoms == levels[0]) | (atoms == levels[-1]), 1e-6, widths))]
-            lower = np.where(atoms == levels[0], -np.inf, (atoms - centre) / scale + gaps[:-1])
-            upper = np.where(atoms == levels[-1], np.inf, (atoms - centre) / scale + gaps[1:])
-        atom_values, starts, ends, room = (
-            torch.tensor(a, device=device) for a in (atoms, lower, upper, gaps)
-        )
-        return cls(centre, scale, atom_values, starts, ends, room, discrete, whole, floor)
+            below, above = ndtri((np.stack([reached - sizes, reached]) / len(values)).clip(1e-3, 1 - 1e-3))
+            gaps = np.r_[0, np.cumsum(np.where((atoms == first) | (atoms == last), 1e-6, above - below))]
+            points = (atoms - plain.centre) / plain.scale
+            lower = np.where(atoms == first, -np.inf, points + gaps[:-1])
+            upper = np.where(atoms == last, np.inf, points + gaps[1:])
+        atom_values, starts, ends, room = map(values.new_tensor, (atoms, lower, upper, gaps))
+        whole = bool((levels == levels.round()).all())
+        return cls(plain.centre, plain.scale, atom_values, starts, ends, room, discrete, whole, floor)
+
+    @classmethod
+    def continuous(cls, values: Tensor) -> "Axis":
+        """The whole line, with no atoms."""
+        (centre, scale), none = map(float, centres_and_scales(values)), values.new_zeros(0)
+        return cls(centre, scale, none, none, none, values.new_zeros(1), False, False, -np.inf)
 
     @property
     def binary(self) -> bool:

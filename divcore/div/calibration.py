@@ -53,14 +53,11 @@ def _matched_link(equation: Equation, rows: Rows) -> Tensor:
         table = [knots]
         for arm in (rows.take(treatment[:, 0] < 0), rows.take(treatment[:, 0] > 0)):
             own, own_ranks = _latent_quantiles(equation, arm)
-            support = len(arm) * torch.minimum(own_ranks, 1 - own_ranks).clamp(min=0)
+            support = arm.weights.sum() * torch.minimum(own_ranks, 1 - own_ranks).clamp(min=0)
             table.append(pooled.lerp(own, support / (support + ARM_ROWS)).cummax(0).values)
-    both = torch.stack(table)
-    below, above = (
-        -_continuation(-both.flip(1), 1 - ranks.flip(0), len(rows)),
-        _continuation(both, ranks, len(rows)),
-    )
-    return torch.cat([below.flip(1), both, above], 1)
+    both, count = torch.stack(table), float(rows.weights.sum())
+    below = -_continuation(-both.flip(1), 1 - ranks.flip(0), count).flip(1)
+    return torch.cat([below, both, _continuation(both, ranks, count)], 1)
 
 
 def _latent_quantiles(equation: Equation, rows: Rows) -> tuple[Tensor, Tensor]:
@@ -84,7 +81,7 @@ def _latent_quantiles(equation: Equation, rows: Rows) -> tuple[Tensor, Tensor]:
     return latent[torch.searchsorted(middles, ranks).clamp(max=len(latent) - 1)], ranks
 
 
-def _continuation(table: Tensor, ranks: Tensor, rows: int) -> Tensor:
+def _continuation(table: Tensor, ranks: Tensor, rows: float) -> Tensor:
     """Knots beyond the data. The slope goes on growing as it did through the tail, within a bound.
 
     The last few rows are left out of that, since they may be mistakes.
@@ -119,7 +116,7 @@ def _missing_tails(equation: Equation, rows: Rows) -> Tensor:
         values, order = (sign * residuals).sort(descending=True, stable=True)
         reached, summed = (pad(part.cumsum(0), (1, 0)) for part in (masses[order], masses[order] * values))
         missing = interpolate(reached, summed, ranks) - pad((fitted * ranks.diff()).cumsum(0), (1, 0))
-        variance = (fitted - fitted[-1]).square() @ ranks.diff() / len(rows)
+        variance = (fitted - fitted[-1]).square() @ ranks.diff() / rows.weights.sum()
         if missing[-1] > STANDARD_ERRORS * variance.sqrt():
             tails[side] = missing
     return tails

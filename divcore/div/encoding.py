@@ -9,8 +9,8 @@ from torch import Tensor
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
-from divcore.div.axis import centre_and_scale
-from divcore.div.fitting import Observed
+from divcore.div.axis import centres_and_scales
+from divcore.div.chain import Observed
 
 SORT_KEYS = 8
 
@@ -21,20 +21,14 @@ class Scaler:
     scales: Tensor
 
     @classmethod
-    def of(cls, matrix: np.ndarray, device: str) -> "Scaler":
-        pairs = np.array([_centre_and_scale(column) for column in matrix.T]).reshape(-1, 2)
-        return cls(*(torch.tensor(part, device=device) for part in pairs.T))
+    def of(cls, columns: Tensor) -> "Scaler":
+        (centres, scales), (low, high) = centres_and_scales(columns), columns.aminmax(dim=0)
+        # Scaled by its standard deviation, a rare level would look like an outlier.
+        two_valued = ((columns == low) | (columns == high)).all(0) & (high > low)
+        return cls(centres, torch.where(two_valued, (high - low) / 2, scales))
 
-    def __call__(self, matrix: np.ndarray) -> Tensor:
-        return (self.centres.new_tensor(matrix) - self.centres) / self.scales
-
-
-def _centre_and_scale(column: np.ndarray) -> tuple[float, float]:
-    low, high = column.min(), column.max()
-    # Scaled by its standard deviation, a rare level would look like an outlier.
-    if ((column == low) | (column == high)).all():
-        return float(column.mean()), float(high - low) / 2 or 1.0
-    return centre_and_scale(column)
+    def __call__(self, matrix: np.ndarray | Tensor) -> Tensor:
+        return (torch.as_tensor(matrix, device=self.centres.device) - self.centres).div_(self.scales)
 
 
 def treatment_matrix(columns: Columns, frame: pd.DataFrame) -> np.ndarray:
@@ -83,21 +77,34 @@ def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], np
 
     Rows are sorted by their values, so that the fit does not depend on the order of the file.
     """
-    treatments, outcomes = Columns.of(sample.x), sample.y.to_numpy(dtype=np.float64)
-    matrices = {"x": treatment_matrix(treatments, sample.x), "z": Columns.of(sample.z).matrix(sample.z)}
+    treatments = Columns.of(sample.x)
+    x = treatment_matrix(treatments, sample.x)
+    given = {"x": x, "z": Columns.of(sample.z).matrix(sample.z)}
     if sample.w.shape[1]:
-        matrices["w"] = Columns.of(sample.w).matrix(sample.w)
-    keys = [column for matrix in (outcomes, *matrices.values()) for column in matrix.T]
-    order = np.lexsort(keys[:SORT_KEYS][::-1])
-    matrices = {name: matrix[order] for name, matrix in matrices.items()}
-    scalers = {name: Scaler.of(matrix, device) for name, matrix in matrices.items()}
-    weights = np.ones(len(order)) if sample.weights is None else sample.weights[order]
-    codes = None if sample.clusters is None else np.unique(sample.clusters[order], return_inverse=True)[1]
+        given["w"] = Columns.of(sample.w).matrix(sample.w)
+    outcomes = torch.tensor(sample.y.to_numpy(dtype=np.float64), device=device)
+    matrices = {name: torch.as_tensor(matrix, device=device) for name, matrix in given.items()}
+    order = _value_order([column for matrix in (outcomes, *matrices.values()) for column in matrix.T])
+    # Each column stays one run of memory, which is how layers read it.
+    matrices = {name: matrix.T.index_select(1, order).T for name, matrix in matrices.items()}
+    scalers = {name: Scaler.of(matrix) for name, matrix in matrices.items()}
+    weights = outcomes.new_ones(len(order)) if sample.weights is None else outcomes.new_tensor(sample.weights)
+    weights, clusters = weights[order], None if sample.clusters is None else order.new_tensor(sample.clusters)
     observed = Observed(
         inputs={name: scalers[name](matrix)[:, None] for name, matrix in matrices.items()},
-        treatments=torch.tensor(treatment_targets(treatments, matrices["x"]), device=device),
-        outcomes=torch.tensor(outcomes[order], device=device),
-        weights=torch.tensor(weights * weights.sum() / (weights @ weights), device=device),
-        clusters=None if codes is None else torch.tensor(codes, device=device),
+        treatments=outcomes.new_tensor(treatment_targets(treatments, x))[order],
+        outcomes=outcomes[order],
+        weights=weights * weights.sum() / (weights @ weights),
+        clusters=None if clusters is None else clusters.unique(return_inverse=True)[1][order],
     )
-    return observed, scalers, order
+    return observed, scalers, order.cpu().numpy()
+
+
+def _value_order(keys: list[Tensor]) -> Tensor:
+    """The order of the rows by the first key, with ties settled by the next ones."""
+    first, order = keys[0].sort(stable=True)
+    if (first.diff() == 0).any():
+        order = torch.arange(len(first), device=first.device)
+        for key in reversed(keys[:SORT_KEYS]):
+            order = order[key[order].argsort(stable=True)]
+    return order

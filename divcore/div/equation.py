@@ -65,7 +65,7 @@ class Equation:
         pairs = zip(self.terms, self.term_weights, strict=True)
         outputs = [activations.output(term, weights) for term, weights in pairs if term.head == head]
         # Small shapes first, so that most sums run before rows and draws are crossed.
-        outputs.sort(key=lambda output: (output.numel(), output.shape))
+        outputs.sort(key=lambda output: (output.ndim, output.numel(), output.shape))
         return sum(outputs[1:], outputs[0]) if outputs else None
 
     def given(self, inputs: Inputs | Activations) -> "Conditional":

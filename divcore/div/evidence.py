@@ -10,12 +10,14 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from divcore.div.equation import Equation
+from divcore.div.jacobian import own_curvatures, term_order
 from divcore.div.layers import Term
 from divcore.div.rows import Rows
 from divcore.div.score import DISPERSION, Linearisation
-from divcore.div.training import Expansion, expand, penalties, term_order, total_loss
+from divcore.div.training import Expansion, expand, penalties, total_loss
 
 PENALTIES = np.geomspace(1e-2, 1e7, 100)
 # Link, scale and noise can nearly cancel one another. Left free, they drift that way without end.
@@ -49,21 +51,22 @@ def _measure(
     equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]
 ) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
     """Each candidate's gradient, its curvature with the present weights, and its own (a pool's diagonal)."""
-    sums: dict[int, list[torch.Tensor]] = {}
+    totals: Tensor | float = 0.0
     for chunk, nodes in zip(rows.chunks(), at.nodes, strict=True):
         linear = Linearisation(equation, chunk, nodes)
-        present = linear.blocks(equation.terms)
+        present, parts = list(linear.blocks(equation.terms)), {}
         for block in linear.blocks(candidates):
             sizes = [candidates[index].size for index in block.terms]
-            cross = torch.cat([block.curvature(other) for other in present], 1)
-            left, right = (factor.split(sizes, 1) for factor in block.factors(block))
-            parts = zip(block.pull(linear.errors).split(sizes), cross.split(sizes), left, right, strict=True)
-            for index, (gradient, crossed, a, b) in zip(block.terms, parts, strict=True):
-                new = [gradient, crossed, (a * b).sum(0) if candidates[index].pool else a.T @ b]
-                sums[index] = [x + y for x, y in zip(sums[index], new, strict=True)] if index in sums else new
+            gradients = block.gradient(linear.errors).split(sizes)
+            crossed, own = block.curvature(present).split(sizes), own_curvatures(block, candidates)
+            parts |= zip(block.terms, zip(gradients, crossed, own, strict=True), strict=True)
+        tensors = [tensor for index in range(len(candidates)) for tensor in parts[index]]
+        # One vector, so that it takes one addition and one copy from the device.
+        totals = totals + torch.cat([tensor.flatten() for tensor in tensors])
+    flat = np.split(totals.cpu().numpy(), np.cumsum([tensor.numel() for tensor in tensors[:-1]]))
+    arrays = [values.reshape(tensor.shape) for values, tensor in zip(flat, tensors, strict=True)]
     order = term_order(present, equation.terms)
-    measured = ([part.cpu().numpy() for part in sums[index]] for index in range(len(candidates)))
-    return [(gradient, crossed[:, order], own) for gradient, crossed, own in measured]
+    return [(g, c[:, order], own) for g, c, own in zip(arrays[::3], arrays[1::3], arrays[2::3], strict=True)]
 
 
 def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]) -> list[Term]:

@@ -1,6 +1,7 @@
 """Hidden layers, and the terms that a network is a sum of."""
 
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from typing import Literal
 
 import torch
@@ -10,7 +11,7 @@ Inputs = dict[str, Tensor]
 """Standardised inputs by name, each (rows, particles, columns); either leading axis may be 1."""
 
 Head = Literal["location", "scale", "skew", "tilt", "link", "noise"]
-Activation = Literal["linear", "square", "log", "sigmoid", "step", "hinge", "level"]
+Activation = Literal["linear", "squashed", "square", "log", "sigmoid", "step", "hinge", "level"]
 
 ROW_HEADS: tuple[Head, ...] = ("location", "scale", "skew", "tilt")
 
@@ -18,6 +19,12 @@ ROW_HEADS: tuple[Head, ...] = ("location", "scale", "skew", "tilt")
 def squash(values: Tensor) -> Tensor:
     """Nearly the identity within two standard deviations, so that long tails need few units."""
     return values * (1 + values.square() / 9).sqrt().rsqrt()
+
+
+@lru_cache(maxsize=2048)
+def constant(values: tuple[float, ...], device: torch.device) -> Tensor:
+    """Made once: each copy to a GPU makes the host wait for it."""
+    return torch.tensor(values, dtype=torch.float64, device=device)
 
 
 @dataclass(frozen=True)
@@ -39,18 +46,23 @@ class Layer:
             return replace(self, centres=(self.centres[index],))
         return replace(self, columns=(self.columns[index],))
 
-    def __call__(self, inputs: Inputs) -> Tensor:
-        values = inputs[self.source]
-        if len(self.columns) < values.shape[-1]:
-            values = values[..., list(self.columns)]
-        if self.activation == "linear":
-            return values
-        if self.activation == "square":
-            return squash(values).square()
-        centres = values.new_tensor(self.centres)
+    def __call__(self, activations: "Activations") -> Tensor:
+        """(units, rows, particles). Units come first, so that each is one run of memory."""
+        if self.activation in ("linear", "squashed"):
+            values = activations.inputs[self.source].movedim(-1, 0)
+            if len(self.columns) == 1:
+                values = values.narrow(0, self.columns[0], 1)
+            elif len(self.columns) < len(values):
+                values = values[list(self.columns)]
+            return squash(values.contiguous()) if self.activation == "squashed" else values.contiguous()
+        smooth = self.activation in ("square", "sigmoid")
+        values = activations[Layer(self.source, self.columns, "squashed" if smooth else "linear")]
+        centres = constant(self.centres, values.device).view(-1, *[1] * (values.ndim - 1))
         match self.activation:
+            case "square":
+                return values.square()
             case "sigmoid":
-                return (squash(values) - centres).mul_(0.5**0.5 / self.width).erf_()
+                return (values - centres).mul_(0.5**0.5 / self.width).erf_()
             case "log":
                 return (values - centres).clamp_(min=self.width).log_()
             case "step":
@@ -107,17 +119,17 @@ class Activations:
 
     def __getitem__(self, layer: Layer) -> Tensor:
         if layer not in self._known:
-            self._known[layer] = layer(self.inputs)
+            self._known[layer] = layer(self)
         return self._known[layer]
 
     def features(self, term: Term) -> Tensor:
-        """(rows, particles, weights)."""
+        """(weights, rows, particles)."""
         if not term.layers:
             first = next(iter(self.inputs.values()))
-            return first.new_ones(len(first), 1, 1)
+            return first.new_ones(1, len(first), 1)
         if len(term.layers) == 1:
             return self[term.layers[0]]
-        return (self[term.layers[0]][..., None] * self[term.layers[1]][..., None, :]).flatten(2)
+        return (self[term.layers[0]][:, None] * self[term.layers[1]]).flatten(0, 1)
 
     def output(self, term: Term, weights: Tensor) -> Tensor:
         """(rows, particles). Rows and draws meet only in the last product, which keeps queries cheap."""
@@ -125,5 +137,7 @@ class Activations:
             return weights.view(1, 1)
         first = self[term.layers[0]]
         if len(term.layers) == 1:
-            return first @ weights
-        return torch.einsum("nkq,nkq->nk", first @ weights.view(first.shape[-1], -1), self[term.layers[1]])
+            return (weights @ first.flatten(1)).view(first.shape[1:])
+        mixed = (weights.view(len(first), -1).T @ first.flatten(1)).view(-1, *first.shape[1:])
+        second = self[term.layers[1]]
+        return mixed[0] * second[0] if len(second) == 1 else torch.einsum("q...,q...->...", mixed, second)

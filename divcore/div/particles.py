@@ -62,16 +62,13 @@ class Particles:
         rows = Rows(inputs, self.mass, *axis.interval(values), weights, phases(len(values), values.device))
         return rows.take(~values.isnan()) if values.isnan().any() else rows
 
-    def observe(
-        self, equation: Equation, values: Tensor
-    ) -> tuple["Particles", Tensor, tuple[Tensor, Tensor]]:
-        """The particles reweighted by `values`, the equation's noise, and each particle's cell of ranks."""
+    def observe(self, equation: Equation, values: Tensor) -> "Revealed":
         bounded = len(equation.axis.atoms) > 0
         particles = len(self.rule.mass) if bounded else self.mass.shape[1]
         slices = chunk_slices(len(values), particles, values.device)
         parts = [self._observe(equation, values[rows], rows, bounded) for rows in slices]
         mass, noise, starts, ends = (torch.cat(column) for column in zip(*parts, strict=True))
-        return replace(self, mass=mass, used=self.used + bounded), noise[..., None], (starts, ends)
+        return Revealed(replace(self, mass=mass, used=self.used + bounded), noise[..., None], starts, ends)
 
     def _observe(self, equation: Equation, values: Tensor, rows: slice, bounded: bool) -> tuple[Tensor, ...]:
         law, mass = equation.given(take(self.inputs, rows)), self.mass[rows]
@@ -89,3 +86,13 @@ class Particles:
             mass = mass if self.used else mass * self.rule.mass
         mass = mass * (likelihood + 1e-250)
         return mass / mass.sum(1, keepdim=True), noise, starts, ends
+
+
+@dataclass(frozen=True)
+class Revealed:
+    """An equation's noise at the observed values."""
+
+    particles: Particles  # reweighted by those values
+    noise: Tensor  # (rows, particles, 1)
+    starts: Tensor  # each particle's cell of ranks, (rows, particles)
+    ends: Tensor

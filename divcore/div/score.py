@@ -8,18 +8,21 @@ gives quiet rows their due weight, and bounds the pull of an extreme one.
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import accumulate, groupby
 
 import torch
 from torch import Tensor
-from torch.special import ndtr, ndtri
+from torch.special import ndtr
 
 from divcore.div.equation import MAX_SKEW, Conditional, Equation
+from divcore.div.jacobian import Block, Dense, Factored
 from divcore.div.layers import ROW_HEADS, Activations, Head, Term
 from divcore.div.rows import Rows
 
 THRESHOLDS = 8
+BLOCK_WEIGHTS = 256  # keeps the features of many candidates within a cache
 
 DISPERSION: dict[Head, float] = {
     "location": 1,
@@ -50,7 +53,8 @@ def _thresholds(law: Conditional, rows: Rows) -> Tensor:
     if axis.discrete and len(axis.atoms) <= THRESHOLDS + 1:
         return axis.upper[:-1, None].expand(-1, len(rows))
     strata = torch.arange(THRESHOLDS, device=rows.phase.device)[:, None]
-    noise = 1.3 * ndtri((strata + 0.01 + 0.98 * rows.phase) / THRESHOLDS)[..., None]
+    # Normal scores of staggered ranks, widened a little. erfinv takes half the time of ndtri.
+    noise = 1.3 * math.sqrt(2) * ((strata + 0.01 + 0.98 * rows.phase) * (2 / THRESHOLDS) - 1).erfinv()[..., None]
     latent = law.latent(law.from_noise(noise))
     if rows.mass.shape[1] > 1:
         medians = law.latent(law.from_noise(0 * noise[0]))
@@ -66,44 +70,12 @@ def loss(equation: Equation, rows: Rows, nodes: Quadrature) -> Tensor:
     return nodes.loss((ndtr(noise) * rows.mass).sum(-1))
 
 
-@dataclass(frozen=True)
-class Block:
-    """The weighted Jacobian of F for some terms: `slopes` (thresholds, rows, k) times `features`
-    (rows, k, weights). A warp's slopes are its Jacobian already, and it has no features."""
-
-    terms: list[int]
-    slopes: Tensor
-    features: Tensor | None
-
-    def pull(self, errors: Tensor) -> Tensor:
-        per_row = (errors[..., None] * self.slopes).sum(0)
-        return per_row.sum(0) if self.features is None else per_row.flatten() @ self.features.flatten(0, 1)
-
-    def factors(self, other: "Block") -> tuple[Tensor, Tensor]:
-        """Two tall matrices whose cross product is the curvature between the blocks."""
-        if self.features is None and other.features is None:
-            return self.slopes.flatten(0, 1), other.slopes.flatten(0, 1)
-        if self.features is None:
-            return other.factors(self)[::-1]
-        if min(self.slopes.shape[-1], other.slopes.shape[-1]) == 1:
-            coupling = (self.slopes[..., None] * other.slopes[..., None, :]).sum(0)
-        else:
-            coupling = torch.einsum("tnk,tnl->nkl", self.slopes, other.slopes)
-        if other.features is not None:
-            coupling = coupling * other.features if coupling.shape[-1] == 1 else coupling @ other.features
-        return self.features.flatten(0, 1), coupling.flatten(0, 1)
-
-    def curvature(self, other: "Block") -> Tensor:
-        left, right = self.factors(other)
-        return left.T @ right
-
-
 class Linearisation:
     """The score of a chunk of rows as a least-squares problem in small changes of the weights."""
 
     def __init__(self, equation: Equation, rows: Rows, nodes: Quadrature | None = None) -> None:
         self.equation, self.activations = equation, Activations(rows.inputs)
-        law = self._law = equation.given(self.activations)
+        law = self.law = equation.given(self.activations)
         thresholds = _thresholds(law, rows) if nodes is None else nodes.thresholds
         self._positions = thresholds[..., None]
         self._standardised = law.standardise(self._positions)
@@ -111,10 +83,10 @@ class Linearisation:
         noise = law.to_noise(self._residual)
         probabilities = (ndtr(noise) * rows.mass).sum(-1)
         self.nodes = nodes or _quadrature(thresholds, probabilities, rows)
-        self._gaps = probabilities - self.nodes.below
+        self.gaps = probabilities - self.nodes.below
         self.loss = self.nodes.loss(probabilities)
         root = (2 * self.nodes.weights).sqrt()
-        self.errors = root * self._gaps
+        self.errors = root * self.gaps
         self._by_noise = (
             torch.exp(-0.5 * noise.square()) * rows.mass * root[..., None] / math.sqrt(2 * math.pi)
         )
@@ -125,41 +97,47 @@ class Linearisation:
         """Roughly the untransformed score, summed over rows. Unlike `loss`, it compares across steps."""
         thresholds = self.nodes.thresholds
         widths = torch.gradient(thresholds, dim=0)[0] if len(thresholds) > 1 else 1.0
-        return (widths * self._gaps.square()).sum()
+        return (widths * self.gaps.square()).sum()
 
     def slopes(self, head: Head) -> Tensor:
         """Weighted dF / d(head), (thresholds, rows, particles)."""
         if head == "location":
-            return -self._by_standardised / self._law.scale
+            return -self._by_standardised / self.law.scale
         if head == "tilt":
             return -self._by_noise
         if head == "scale":
             return -self._by_standardised * self._standardised
-        saturation = MAX_SKEW if self._law.skew is None else MAX_SKEW - self._law.skew.square() / MAX_SKEW
+        saturation = MAX_SKEW if self.law.skew is None else MAX_SKEW - self.law.skew.square() / MAX_SKEW
         return self._by_residual * ((1 + self._standardised.square()).sqrt() - 1) * saturation
 
-    def blocks(self, terms: Sequence[Term]) -> list[Block]:
+    def blocks(self, terms: Sequence[Term]) -> Iterator[Block]:
         """Terms grouped by head and by whether they vary over particles, which most do not."""
         groups: dict[tuple[Head, int], list[int]] = {}
         for index, term in enumerate(terms):
             sources = term.sources if term.head in ROW_HEADS else ()
             particles = max((self.activations.inputs[name].shape[1] for name in sources), default=1)
             groups.setdefault((term.head, particles), []).append(index)
-        return [self._block(head, particles, group, terms) for (head, particles), group in groups.items()]
+        for (head, particles), group in groups.items():
+            ends = accumulate(terms[index].size for index in group)
+            for _, batch in groupby(zip(group, ends, strict=True), lambda pair: pair[1] // BLOCK_WEIGHTS):
+                yield self._block(head, particles, [index for index, _ in batch], terms)
 
     def _block(self, head: Head, particles: int, group: list[int], terms: Sequence[Term]) -> Block:
         activations = self.activations if head in ROW_HEADS else self.equation.segments(head)
-        features = torch.cat([activations.features(terms[index]) for index in group], -1)
+        features = torch.cat([activations.features(terms[index]) for index in group])
         if head == "link":
-            weights = -self.slopes("location").sum(-1, keepdim=True)
-            return Block(group, self.equation.link.sensitivity(features[0], self._positions, weights), None)
+            at, weights = self._positions, -self.slopes("location").sum(-1, keepdim=True)
+            return Dense(group, self.equation.link.sensitivity(features[:, 0].T, *_by_row(at, weights)))
         if head == "noise":
-            residual = self._residual.expand_as(self._by_noise)
-            return Block(group, self.equation.shape.sensitivity(features[0], residual, self._by_noise), None)
-        slopes = self.slopes(head)
-        return Block(
-            group, slopes if particles == slopes.shape[-1] else slopes.sum(-1, keepdim=True), features
-        )
+            at, weights = self._residual.expand_as(self._by_noise), self._by_noise
+            return Dense(group, self.equation.shape.sensitivity(features[:, 0].T, *_by_row(at, weights)))
+        if particles == 1:
+            return Factored(group, self.slopes(head).sum(-1), features[..., 0])
+        return Dense(group, self.slopes(head).transpose(0, 1) @ features.permute(1, 2, 0))
+
+
+def _by_row(*tensors: Tensor) -> list[Tensor]:
+    return [tensor.transpose(0, 1).contiguous() for tensor in tensors]
 
 
 def _quadrature(thresholds: Tensor, probabilities: Tensor, rows: Rows) -> Quadrature:

@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import torch
+from torch import Tensor
 
 from divcore.div.axis import Axis
 from divcore.div.candidates import Roles, smooth_warp, starting_terms
@@ -41,13 +42,10 @@ def tilted_start(additive: Equation, rows: Rows, roles: Roles) -> Equation:
     ]
     plain = replace(additive, terms=tuple(t for t, _ in kept), weights=torch.cat([w for _, w in kept]))
     tilts = [Term("tilt", (Layer(name, (0,)),), penalty=0.1) for name in roles.noises]
-    law, activations = additive.given(rows.inputs), Activations(rows.inputs)
+    law = additive.given(rows.inputs)
     moved = ((law.location - plain.given(rows.inputs).location) / law.scale * rows.mass).sum(1)
-    design = torch.cat([(activations.features(term) * rows.mass[..., None]).sum(1) for term in tilts], 1)
-    design = torch.cat([design, torch.ones_like(moved)[:, None]], 1)
-    *slopes, level = torch.linalg.solve(
-        design.T @ design + torch.eye(design.shape[1]).to(design), design.T @ moved
-    )
+    design = _mean_features([*tilts, Term("tilt")], rows)
+    *slopes, level = torch.linalg.solve(design @ design.T + torch.eye(len(design)).to(design), design @ moved)
     tilted = plain.with_terms([smooth_warp("noise", 0.3), *tilts])
     weights = torch.cat([tilted.weights[: -len(tilts)], torch.stack(slopes)])
     weights[0] += level * law.scale.mean()
@@ -55,18 +53,23 @@ def tilted_start(additive: Equation, rows: Rows, roles: Roles) -> Equation:
     return replace(tilted, weights=weights, noise_grid=Grid.for_noise(str(weights.device), spread))
 
 
+def _mean_features(terms: list[Term], rows: Rows) -> Tensor:
+    """(weights, rows), averaged over particles."""
+    activations = Activations(rows.inputs)
+    return torch.cat([(activations.features(term) * rows.mass).sum(-1) for term in terms])
+
+
 def _relocate(equation: Equation, rows: Rows) -> Equation:
     """Location by least squares on positions whose extremes are pulled in, and one scale for all rows."""
-    activations, weights = Activations(rows.inputs), equation.weights.clone()
+    weights = equation.weights.clone()
     heads = [(term.head, bool(term.layers)) for term in equation.terms for _ in range(term.size)]
     located = [index for index, (head, _) in enumerate(heads) if head == "location"]
-    features = [activations.features(term) for term in equation.terms if term.head == "location"]
-    design = torch.cat([(part * rows.mass[..., None]).sum(1) for part in features], 1)
-    weighted, target = design * rows.weights[:, None], equation.link(rows.typical()).clamp(-5, 5)
+    design = _mean_features([term for term in equation.terms if term.head == "location"], rows)
+    weighted, target = design * rows.weights, equation.link(rows.typical()).clamp(-5, 5)
     ridge = penalties(equation)[located].diag()
     weights[[head != "link" for head, _ in heads]] = 0
-    weights[located] = torch.linalg.solve(weighted.T @ design + ridge, weighted.T @ target)
+    weights[located] = torch.linalg.solve(weighted @ design.T + ridge, weighted @ target)
     if not equation.axis.binary:
-        spread = 1.25 * (target - design @ weights[located]).abs().mean()
+        spread = 1.25 * (target - weights[located] @ design).abs().mean()
         weights[heads.index(("scale", False))] = spread.clamp(min=1e-4).log()
     return replace(equation, weights=weights)

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor
 
 from divcore.div.equation import Equation
-from divcore.div.layers import Term
+from divcore.div.jacobian import term_order
 from divcore.div.progress import log
 from divcore.div.rows import Rows
-from divcore.div.score import Block, Linearisation, Quadrature, loss
+from divcore.div.score import Linearisation, Quadrature, loss
 from divcore.errors import FitError
 
 
@@ -25,30 +25,23 @@ class Expansion:
     plain_score: Tensor
 
 
-def term_order(blocks: Sequence[Block], terms: Sequence[Term]) -> list[int]:
-    """Where each weight, taken term by term, stands among the blocks' weights."""
-    starts, total = {}, 0
-    for index in (index for block in blocks for index in block.terms):
-        starts[index], total = total, total + terms[index].size
-    return [starts[index] + offset for index, term in enumerate(terms) for offset in range(term.size)]
-
-
 def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = None) -> Expansion:
     size = len(equation.weights)
     total, gradient, curvature = (equation.weights.new_zeros(shape) for shape in ((), (size,), (size, size)))
     used, plain = [], total.clone()
     for index, chunk in enumerate(rows.chunks()):
         linear = Linearisation(equation, chunk, nodes[index] if nodes else None)
-        blocks = linear.blocks(equation.terms)
+        blocks = list(linear.blocks(equation.terms))
         used.append(linear.nodes)
         total += linear.loss
         plain += linear.plain_score() / len(rows)
-        gradient += torch.cat([block.pull(linear.errors) for block in blocks])
-        upper = {(i, j): a.curvature(b) for i, a in enumerate(blocks) for j, b in enumerate(blocks) if i <= j}
-        sides = range(len(blocks))
-        curvature += torch.cat(
-            [torch.cat([upper[i, j] if i <= j else upper[j, i].T for j in sides], 1) for i in sides]
-        )
+        gradient += torch.cat([block.gradient(linear.errors) for block in blocks])
+        start = 0
+        for place, block in enumerate(blocks):
+            band = block.curvature(blocks[place:])
+            curvature[start : start + len(band), start:] += band
+            start += len(band)
+    curvature = curvature.triu() + curvature.triu(1).T
     order = term_order(blocks, equation.terms)
     return Expansion(total, gradient[order], curvature[order][:, order], used, plain)
 

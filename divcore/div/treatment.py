@@ -13,6 +13,7 @@ from torch.special import ndtr
 
 from divcore.div.equation import Equation
 from divcore.div.layers import Inputs
+from divcore.div.particles import Revealed
 from divcore.div.rows import chunk_slices, take
 
 REFERENCE_ROWS = 12
@@ -46,32 +47,37 @@ class Treatment:
 
     def anchor(self, inputs: Inputs, noise: Tensor) -> Tensor:
         """(rows, particles, 1), standardised."""
-        values = [self.generate(other, noise) for other in self._elsewhere(inputs)]
-        return self._average(values, inputs)
+        return self._average(self.generate(self._elsewhere(inputs), noise), inputs)
 
-    def training_anchor(self, inputs: Inputs, noise: Tensor, cells: tuple[Tensor, Tensor]) -> Tensor:
-        """A discrete treatment's anchor jumps with the noise, so it is averaged over each particle's cell."""
+    def handed_on(self, revealed: Revealed) -> tuple[Tensor, Tensor]:
+        """The noise and the anchor of the training rows, each (rows, particles, 1).
+
+        A discrete treatment's anchor jumps with the noise, so it is averaged over each particle's cell.
+        """
+        inputs, noise = revealed.particles.inputs, revealed.noise
+        if self.flip:
+            noise = noise * self.flip.signs(inputs["z"])[..., None]
         axis, parts = self.equation.axis, []
-        for rows in chunk_slices(len(noise), noise.shape[1], noise.device):
+        exact = axis.discrete and len(axis.atoms) <= MOST_EXACT_LEVELS
+        values_a_row = noise.shape[1] * (len(axis.atoms) - 1 if exact else 1)
+        for rows in chunk_slices(len(noise), values_a_row, noise.device):
             chunk = take(inputs, rows)
-            if not axis.discrete or len(axis.atoms) > MOST_EXACT_LEVELS:
+            if not exact:
                 parts.append(self.anchor(chunk, noise[rows, :, 0]))
                 continue
-            starts, ends = (edge[rows] for edge in cells)
-            values, inverse_width = [], 1 / (ends - starts).clamp(min=1e-15)
-            for other in self._elsewhere(chunk):
-                below = ndtr(self.equation.given(other).noise(axis.upper[:-1, None, None]))
-                above = (ends - below).mul_(inverse_width).clamp_(0, 1)
-                values.append(axis.atoms[0] + torch.tensordot(axis.atoms.diff(), above, 1))
-            parts.append(self._average(values, chunk))
-        return torch.cat(parts)
+            starts, ends = revealed.starts[rows], revealed.ends[rows]
+            below = ndtr(self.equation.given(self._elsewhere(chunk)).noise(axis.upper[:-1, None, None, None]))
+            above = (ends - below).div_((ends - starts).clamp(min=1e-15)).clamp_(0, 1)
+            parts.append(self._average(axis.atoms[0] + torch.tensordot(axis.atoms.diff(), above, 1), chunk))
+        return noise, torch.cat(parts)
 
-    def _elsewhere(self, inputs: Inputs) -> list[Inputs]:
-        return [inputs | {"z": row[None, None]} for row in self.reference]
+    def _elsewhere(self, inputs: Inputs) -> Inputs:
+        """The inputs with each reference row as the instrument, along a new leading axis."""
+        return inputs | {"z": self.reference[:, None, None]}
 
-    def _average(self, values: list[Tensor], inputs: Inputs) -> Tensor:
+    def _average(self, values: Tensor, inputs: Inputs) -> Tensor:
         axis = self.equation.axis
-        anchor = (torch.stack(values, -1) - axis.centre) @ self.shares / axis.scale
+        anchor = torch.tensordot(self.shares, values - axis.centre, 1) / axis.scale
         if self.drift is not None:
             anchor = anchor + self.drift.axis.value(self.drift.given(inputs).location)
         return anchor[..., None]

@@ -2,7 +2,7 @@
 
 A subclass declares its `Settings` and capabilities and fills in hooks. Hooks get checked frames with one row
 a point, and always return a trailing outcome axis. When a hook gets `w=None` it averages over
-`self.population`, weighted by `self.population_weights`.
+`self.population`.
 """
 
 from __future__ import annotations
@@ -26,7 +26,8 @@ from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
-from divcore.methods import arguments, functionals, model_file, populations
+from divcore.methods import arguments, functionals, model_file
+from divcore.methods.populations import Population
 from divcore.methods.threads import one_thread
 
 State = tuple[dict[str, np.ndarray], dict[str, Any]]
@@ -62,8 +63,7 @@ class Method:
     outcomes: list[str]
     identified: bool
     margins: Margins
-    population: pd.DataFrame
-    population_weights: np.ndarray | None
+    population: Population
 
     def __init__(self, seed: int = 0, device: str = "cpu", **settings: Any) -> None:
         self.seed = arguments.seed(seed)
@@ -95,7 +95,7 @@ class Method:
         self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
         self.outcomes = list(sample.y.columns)
         self.margins = Margins.of(sample)
-        self.population, self.population_weights = populations.of(sample)
+        self.population = Population.of(sample)
         with one_thread(self.uses_torch):
             tested = test_instrument and self.uses_instrument
             self.identified = not tested or self._is_identified(instrument_relevance(sample))
@@ -107,6 +107,15 @@ class Method:
             raise FitError(f"The loss of {type(self).__name__} is not finite. Try a lower learning rate.")
         self._fitted = True
         return self
+
+    @classmethod
+    def shared_settings(cls, settings: dict[str, Any]) -> dict[str, Any] | None:
+        """The settings of a fit that every seed can start from with `fit_from`, if there is such a fit."""
+        return None
+
+    def fit_from(self, shared: Self, sample: Sample) -> Self:
+        """The same as `fit_sample`, but for the work that `shared` has done on the same sample."""
+        return self.fit_sample(sample)
 
     def sample(self, x: Any, w: Any = None, draws: int = 1000) -> np.ndarray:
         """Draws of Y under do(X = x): (points, draws)."""
@@ -177,18 +186,15 @@ class Method:
     def among(self, conditions: Mapping[str, Any]) -> Self:
         """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""
         self._require_fit()
-        kept = populations.matching(self.population, conditions)
         group = copy.copy(self)
-        group.population = self.population[kept]
-        if self.population_weights is not None:
-            group.population_weights = self.population_weights[kept]
+        group.population = self.population.among(conditions)
         return group
 
     def at(self, values: Mapping[str, Any]) -> Self:
         """A copy that sets the named covariates and averages over the rest."""
         self._require_fit()
         fixed = copy.copy(self)
-        fixed.population = populations.with_values(self.population, values)
+        fixed.population = self.population.at(values)
         return fixed
 
     def summary(self, **questions: Any) -> pd.DataFrame:
@@ -252,8 +258,7 @@ class Method:
         """Encoded covariates that broadcast to (points, draws, width): the given rows, or the population."""
         if w is not None:
             return self.covariates.matrix(w)[:, None]
-        rows = populations.representative_rows(len(self.population), self.population_weights, draws)
-        return self.covariates.matrix(self.population)[rows][None]
+        return self.covariates.matrix(self.population.representatives(draws))[None]
 
     def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         self._require_fit()

@@ -61,11 +61,10 @@ class Baseline(Method):
 
     def _scaled_covariates(self, w: pd.DataFrame | None, points: int) -> np.ndarray:
         """(points, width): the given rows, or the population's mean, for models that are linear in W."""
-        rows = self.scales["w"].apply(self.covariates.matrix(self.population if w is None else w))
         if w is not None:
-            return rows
-        weights = np.ones(len(rows)) if self.population_weights is None else self.population_weights
-        return np.tile(weights @ rows / weights.sum(), (points, 1))
+            return self.scales["w"].apply(self.covariates.matrix(w))
+        mean = np.average(self.covariates.matrix(self.population.rows), 0, self.population.weights)
+        return np.tile(self.scales["w"].apply(mean), (points, 1))
 
     def _scaled_inputs(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
         """(points, draws, width) treatments and covariates, with the population spread over the draws."""

@@ -5,13 +5,14 @@ from __future__ import annotations
 import copy
 from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
+from divcore.div.progress import occasional_progress
 from divcore.errors import FitError, InputError
 from divcore.methods import arguments, functionals
 from divcore.methods.base import Method, State
@@ -21,10 +22,12 @@ from divcore.seeds import derive_seed
 if TYPE_CHECKING:
     from torch import Tensor
 
+    from divcore.div.chain import Chain
     from divcore.div.encoding import Scaler
     from divcore.div.generator import Generator
 
 MOST_REPLICATES = 10_000
+STORED = ("generator", "_design_effects", "_refit_form", "_refits")
 
 
 class DIV(Method):
@@ -52,6 +55,7 @@ class DIV(Method):
     generator: Generator
     instruments: Columns
     _scalers: dict[str, Scaler]
+    _design_effects: tuple[float, ...]
     _refit_form: Generator  # the terms that all bootstrap refits share
     _refits: tuple[Tensor, ...]
     _is_replicate = False
@@ -89,26 +93,51 @@ class DIV(Method):
             raise InputError("Intervals need bootstrap refits. Fit with DIV(replicates=100).")
         return super().interval(query, *args, level=level, **kwargs)
 
+    @classmethod
+    def shared_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
+        return settings | {"replicates": 0}
+
+    def fit_from(self, shared: Self, sample: Sample) -> Self:
+        if shared.settings.linear != self.settings.linear:
+            raise InputError("The shared fit has another value of 'linear'. Give both the same.")
+        own = {name: getattr(self, name) for name in ("seed", "device", "settings")}
+        vars(self).update(vars(shared) | own | {"_refits": ()})
+        if self.identified and self.settings.replicates:
+            from divcore.div.chain import Chain
+            from divcore.div.encoding import encode
+
+            with one_thread(self.uses_torch):
+                self._bootstrap(Chain.of(encode(sample, self.device)[0], self.settings.linear))
+        return self
+
     def _fit(self, sample: Sample) -> None:
+        from divcore.div.chain import Chain
         from divcore.div.encoding import encode
-        from divcore.div.fitting import Fit
-        from divcore.div.progress import occasional_progress
+        from divcore.div.fitting import fit_generator
 
         observed, self._scalers, order = encode(sample, self.device)
         self.instruments = Columns.of(sample.z)
-        if len(self.population) == len(order):
-            self.population = self.population.iloc[order]
-            if self.population_weights is not None:
-                self.population_weights = self.population_weights[order]
+        if self.covariates.width:
+            self.population = self.population.take(order)
+        chain = Chain.of(observed, self.settings.linear)
+        with occasional_progress():
+            fit, self.history = fit_generator(chain)
+        self.generator, self._design_effects = fit.generator, fit.design_effects
+        self._refit_form, self._refits = fit.generator, ()
+        _require_finite(self.generator.parameters())
+        if self.settings.replicates:
+            self._bootstrap(chain)
+
+    def _bootstrap(self, chain: Chain) -> None:
+        from divcore.div.bootstrap import Bootstrap
+        from divcore.div.fitting import Fit
+
         rng = np.random.default_rng(derive_seed("bootstrap", self.seed))
         with occasional_progress():
-            fit = Fit(observed, self.settings.linear)
-            refits = list(fit.bootstrap(self.settings.replicates, rng))
-        self.generator, self.history = fit.generator, fit.history
-        self._refit_form = refits[0] if refits else fit.generator
-        self._refits = tuple(refit.parameters() for refit in refits)
-        if not all(values.isfinite().all() for values in (self.generator.parameters(), *self._refits)):
-            raise FitError("The weights of DIV became non-finite. Look for extreme values in the data.")
+            bootstrap = Bootstrap(chain, Fit(self.generator, self._design_effects), rng)
+            refits = list(bootstrap.replicates(self.settings.replicates))
+        self._refit_form, self._refits = refits[0], tuple(refit.parameters() for refit in refits)
+        _require_finite(*self._refits)
 
     def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False) -> np.ndarray:
         from divcore.div import encoding, noise
@@ -151,11 +180,19 @@ class DIV(Method):
         from divcore.div.storage import pack
 
         arrays: dict[str, np.ndarray] = {}
-        parts = pack((self.generator, tuple(self._scalers.items()), self._refit_form, self._refits), arrays)
-        return arrays, {"parts": parts, "instruments": self.instruments.to_json()}
+        parts = {name.lstrip("_"): pack(getattr(self, name), arrays) for name in STORED}
+        scalers = {name: pack(scaler, arrays) for name, scaler in self._scalers.items()}
+        return arrays, parts | {"scalers": scalers, "instruments": self.instruments.to_json()}
 
     def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
         from divcore.div.storage import unpack
 
-        self.generator, scalers, self._refit_form, self._refits = unpack(values["parts"], arrays, self.device)
-        self._scalers, self.instruments = dict(scalers), Columns.from_json(values["instruments"])
+        for name in STORED:
+            setattr(self, name, unpack(values[name.lstrip("_")], arrays, self.device))
+        self._scalers = {name: unpack(part, arrays, self.device) for name, part in values["scalers"].items()}
+        self.instruments = Columns.from_json(values["instruments"])
+
+
+def _require_finite(*parameters: Tensor) -> None:
+    if not all(values.isfinite().all() for values in parameters):
+        raise FitError("The weights of DIV became non-finite. Look for extreme values in the data.")

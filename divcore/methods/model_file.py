@@ -14,6 +14,7 @@ from divcore.data.margins import Margins
 from divcore.data.values import is_categorical
 from divcore.errors import InputError
 from divcore.methods import arguments
+from divcore.methods.populations import Population
 
 FORMAT_VERSION = 1
 HEADER_KEY = "divcore"
@@ -24,8 +25,8 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
     from safetensors.numpy import save
 
     arrays = {STATE + name: array for name, array in state[0].items()}
-    if model.population_weights is not None:
-        arrays["population.weights"] = model.population_weights
+    if model.population.weights is not None:
+        arrays["population.weights"] = model.population.weights
     description = {
         "format": FORMAT_VERSION,
         "method": type(model).__name__,
@@ -33,7 +34,7 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "settings": dataclasses.asdict(model.settings),
         "treatments": model.treatments.to_json(),
         "covariates": model.covariates.to_json(),
-        "population": _pack(model.population, arrays),
+        "population": _pack(model.population.rows, arrays),
         "margins": dataclasses.asdict(model.margins),
         "outcomes": model.outcomes,
         "identified": model.identified,
@@ -65,9 +66,8 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history = description["history"]
     model.margins = Margins(**description["margins"])
-    model.population = _unpack(description["population"], arrays)
-    model.population.attrs["pairs"] = model.covariates.pairs
-    model.population_weights = arrays.get("population.weights")
+    model.population = Population(_unpack(description["population"], arrays), arrays.get("population.weights"))
+    model.population.rows.attrs["pairs"] = model.covariates.pairs
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])
 

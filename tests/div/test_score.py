@@ -19,7 +19,7 @@ def problem(particles):
     """An equation with a term on every head, at random weights."""
     rng = np.random.default_rng(particles)
     x, v, y = (torch.tensor(rng.standard_normal(shape)) for shape in ((80, 1, 1), (80, particles, 1), 80))
-    axis = Axis.of(y.numpy(), "cpu")
+    axis = Axis.of(y)
     mass = torch.tensor(rng.dirichlet(np.ones(particles), 80))
     rows = Rows({"x": x, "v0": v}, mass, *axis.interval(y), torch.ones_like(y), phases(80, y.device))
     both = (Layer("x", (0,), "sigmoid", (-1.0, 1.0)), Layer("v0", (0,)))

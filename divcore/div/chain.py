@@ -1,0 +1,122 @@
+"""Solves the generator's equations in turn, each on the noises that those before it reveal."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from divcore.div.axis import Axis
+from divcore.div.calibration import calibrate
+from divcore.div.candidates import Roles
+from divcore.div.equation import Equation
+from divcore.div.generator import Generator
+from divcore.div.layers import Inputs
+from divcore.div.particles import Particles, Revealed, Rule
+from divcore.div.rows import Rows, take
+from divcore.div.treatment import Treatment
+
+WIDE_ATOM = 0.25
+
+
+@dataclass(frozen=True)
+class Observed:
+    inputs: Inputs  # "z", "x" and, with covariates, "w"
+    treatments: Tensor  # (rows, equations); NaN where a row does not reach a split of a category
+    outcomes: Tensor
+    weights: Tensor  # they sum to the effective number of rows
+    clusters: Tensor | None
+
+    @property
+    def columns(self) -> list[Tensor]:
+        """What each equation generates."""
+        return [*self.treatments.T, *self.outcomes.T]
+
+    @property
+    def units(self) -> Tensor:
+        """The number of each row's cluster, or of the row itself."""
+        rows = torch.arange(len(self.weights), device=self.weights.device)
+        return rows if self.clusters is None else self.clusters
+
+    def seen_by(self, equation: int) -> Tensor:
+        return ~self.columns[equation].isnan()
+
+    def take(self, rows: Tensor) -> "Observed":
+        clusters = None if self.clusters is None else self.clusters[rows]
+        return Observed(
+            take(self.inputs, rows), self.treatments[rows], self.outcomes[rows], self.weights[rows], clusters
+        )
+
+
+@dataclass(frozen=True)
+class Problem:
+    """What one equation is fitted to. `index` counts the treatments' equations first."""
+
+    index: int
+    axis: Axis
+    rows: Rows
+    roles: Roles
+
+
+@dataclass(frozen=True)
+class Solution:
+    treatments: tuple[Treatment, ...]
+    outcomes: tuple[Equation, ...]
+    problems: tuple[Problem, ...]
+
+    def generator(self) -> Generator:
+        pairs = zip(self.outcomes, self.problems[len(self.treatments) :], strict=True)
+        tables = tuple(calibrate(equation, problem.rows) for equation, problem in pairs)
+        return Generator(self.treatments, self.outcomes, tables)
+
+
+@dataclass(frozen=True)
+class Chain:
+    """The equations that `observed` calls for. With `linear`, f is linear in treatments and noises."""
+
+    observed: Observed
+    axes: tuple[Axis, ...]
+    rule: Rule
+    linear: bool
+
+    @classmethod
+    def of(cls, observed: Observed, linear: bool) -> "Chain":
+        known = [values[~values.isnan()] for values in observed.columns]
+        axes = [Axis.of(v, open_ended=index >= observed.treatments.shape[1]) for index, v in enumerate(known)]
+        # The last equation hands its noise to no other.
+        bounded = [values for values, axis in zip(known[:-1], axes, strict=False) if len(axis.atoms)]
+        wide = any((v.unique(return_counts=True)[1] / len(v)).square().sum() > WIDE_ATOM for v in bounded)
+        return cls(observed, tuple(axes), Rule.of(len(bounded), wide, observed.weights.device), linear)
+
+    def with_weights(self, weights: Tensor) -> "Chain":
+        return replace(self, observed=replace(self.observed, weights=weights))
+
+    def start(self) -> Particles:
+        return Particles(self.observed.inputs, torch.ones_like(self.observed.weights)[:, None], self.rule)
+
+    def solve(
+        self, fit: Callable[[Problem], Equation], complete: Callable[[int, Equation, Revealed], Treatment]
+    ) -> Solution:
+        """`fit` gives each equation, and `complete` adds what a treatment needs beside its equation."""
+        particles, treatments, outcomes, problems = self.start(), [], [], []
+        noises: tuple[str, ...] = ()
+        anchors: tuple[str, ...] = ()
+        for index, (axis, values) in enumerate(zip(self.axes, self.observed.columns, strict=True)):
+            is_treatment = index < self.observed.treatments.shape[1]
+            roles = Roles("z", noises) if is_treatment else Roles("x", noises, anchors, linear=self.linear)
+            rows = particles.rows(axis, values, self.observed.weights, roles.sources)
+            problems.append(Problem(index, axis, rows, roles))
+            equation = fit(problems[-1])
+            if is_treatment:
+                revealed = particles.observe(equation, values)
+                treatments.append(complete(index, equation, revealed))
+                noise, anchor = treatments[-1].handed_on(revealed)
+                particles = revealed.particles.with_inputs(**{f"v{index}": noise, f"c{index}": anchor})
+                noises, anchors = (*noises, f"v{index}"), () if self.linear else (*anchors, f"c{index}")
+                continue
+            name = f"e{len(outcomes)}"
+            outcomes.append(equation)
+            if index + 1 < len(self.axes):
+                revealed = particles.observe(equation, values)
+                particles, noises = revealed.particles.with_inputs(**{name: revealed.noise}), (*noises, name)
+        return Solution(tuple(treatments), tuple(outcomes), tuple(problems))
