@@ -23,7 +23,7 @@ from pathlib import Path
 
 DIVCORE = [sys.executable, "-m", "divcore"]
 TIMED_TABLES = ("timings", "league")
-FITTING_STEPS = ("fit", "hold_out", "estimate")
+FITTING_STEPS = ("shared_fit", "fit", "hold_out", "estimate")
 Rows = Iterator[tuple[str, str, str]]
 
 

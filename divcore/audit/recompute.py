@@ -93,8 +93,7 @@ def recompute_fits(
         )
         return _verdict(manifest, chosen, [absent], False, tolerance)
     for fit in fits:
-        for key in ("data_key", "fit_key", "estimate_key"):
-            run_task(again.store, again.plan.work[fit[key]].task)
+        _run_with_needs(again, fit["estimate_key"])
     labels = {fit["dataset"] for fit in fits}
     datasets = [row | {"notes": []} for row in tables.recipe["datasets"] if row["dataset"] in labels]
     recipe = {"fits": fits, "datasets": datasets, "skipped": []}
@@ -109,6 +108,13 @@ def recompute_fits(
         recomputed = recomputed.reindex(columns=recorded.columns, fill_value="")
         differences += compare_cells(name, recorded, recomputed, same_code)
     return _verdict(manifest, chosen, differences, same_code, tolerance)
+
+
+def _run_with_needs(again: Run, key: str) -> None:
+    task = again.plan.work[key].task
+    for need in task.needs:
+        _run_with_needs(again, need)
+    run_task(again.store, task)
 
 
 def _name(fit: Fit) -> tuple[str, str, str]:

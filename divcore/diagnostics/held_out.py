@@ -24,6 +24,8 @@ from divcore.errors import NotIdentifiedWarning
 CHECK = "held-out fit"
 HELD_OUT_SHARE = 0.2
 MAX_HELD_OUT_ROWS = 2_000
+# What a fit to more rows gains is too fine for the held-out rows to show. A weak instrument gets all.
+TRAINING_ROWS = 20_000
 DRAWS = 200
 # A gap warns if it is both this unlikely by chance and large enough to matter.
 LEVEL = 0.01
@@ -31,12 +33,13 @@ TOLERATED_GAP = 0.05
 
 
 def held_out_fit(method: Any, sample: Sample) -> pd.DataFrame:
-    """Fit `method` to most rows and check its `simulate` on the rest. Columns are those of `Finding`."""
+    """Fit `method` to some rows and check its `simulate` on others. Columns are those of `Finding`."""
     rng = np.random.default_rng(0)
-    training, held_out = _split(sample, rng)
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", NotIdentifiedWarning)
-        method.fit_sample(training)
+    available, held_out = _split(sample, rng)
+    with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):
+        training = sample.take(available[:TRAINING_ROWS])
+        if not method.fit_sample(training).identified and len(training) < len(available):
+            method.fit_sample(training := sample.take(available))
     if not method.identified:
         reason = (
             "The instrument shows no effect in the rows set aside for training, so the fit was not checked."
@@ -54,13 +57,14 @@ def held_out_fit(method: Any, sample: Sample) -> pd.DataFrame:
     return as_table(findings)
 
 
-def _split(sample: Sample, rng: np.random.Generator) -> tuple[Sample, Sample]:
-    """Whole clusters go to one side."""
+def _split(sample: Sample, rng: np.random.Generator) -> tuple[np.ndarray, Sample]:
+    """The shuffled numbers of the rows to train on, and the held-out rows. Whole clusters go to one side."""
     units = np.arange(len(sample)) if sample.clusters is None else sample.clusters
     count = units.max() + 1
     share = min(HELD_OUT_SHARE, MAX_HELD_OUT_ROWS / len(sample))
     held = np.isin(units, rng.choice(count, max(round(share * count), 1), replace=False))
-    return sample.take(~held), sample.take(rng.permutation(np.flatnonzero(held))[:MAX_HELD_OUT_ROWS])
+    checked = rng.permutation(np.flatnonzero(held))[:MAX_HELD_OUT_ROWS]
+    return rng.permutation(np.flatnonzero(~held)), sample.take(checked)
 
 
 def _effective_size(sample: Sample) -> float:

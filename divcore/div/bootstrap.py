@@ -71,7 +71,9 @@ class Bootstrap:
         return chain.solve(refit, self._as_fitted).generator()
 
     def _fitted_problems(self) -> list[Problem]:
-        solution = self.chain.solve(lambda problem: self.fit.generator.equations[problem.index], self._as_fitted)
+        solution = self.chain.solve(
+            lambda problem: self.fit.generator.equations[problem.index], self._as_fitted
+        )
         return list(map(self._deflated, solution.problems))
 
     def _deflated(self, problem: Problem) -> Problem:
@@ -100,7 +102,9 @@ def _with_redrawn_gaps(fitted: list[tuple[Quadrature, Tensor]], factors: Tensor)
     ]
 
 
-def _refit(equation: Equation, rows: Rows, nodes: list[Quadrature] | None, rng: np.random.Generator) -> Equation:
+def _refit(
+    equation: Equation, rows: Rows, nodes: list[Quadrature] | None, rng: np.random.Generator
+) -> Equation:
     """Each tuned ridge pulls toward a draw from its prior, so that intervals allow for the smoothing."""
     terms = [term for term in equation.terms for _ in range(term.size)]
     spreads = [term.tuned * (DISPERSION[term.head] / term.penalty) ** 0.5 for term in terms]

@@ -21,6 +21,7 @@ SHARE = 0.02
 RANKS = np.r_[0, np.geomspace(1e-6, SHARE, 47)]
 STANDARD_ERRORS = 4.5
 MATCHING_DRAWS = 60_000
+TAIL_REACH = 1.6  # matching draws are this much too wide, and weighted back, so that the tails get more
 ARM_ROWS = 1
 MOST_STEEPENING = 10.0
 
@@ -67,10 +68,12 @@ def _latent_quantiles(equation: Equation, rows: Rows) -> tuple[Tensor, Tensor]:
     for chunk in rows.chunks():
         strata = torch.arange(draws, device=rows.mass.device)[:, None, None]
         offsets = (chunk.phase[:, None] + phases(chunk.mass.shape[1], rows.mass.device)) % 1
-        noise = ndtri((strata + offsets.clamp(min=1e-6)) / draws)
+        scores = ndtri((strata + offsets.clamp(min=1e-6)) / draws)
+        noise = TAIL_REACH * scores
         law = equation.given(chunk.inputs)
         latents.append(law.latent(law.from_noise(noise)).flatten())
-        masses.append((chunk.mass * chunk.weights[:, None]).expand_as(noise).flatten())
+        importance = torch.exp((scores.square() - noise.square()) / 2)
+        masses.append((chunk.mass * chunk.weights[:, None] * importance).flatten())
     latent, order = torch.cat(latents).sort(stable=True)
     mass = torch.cat(masses)[order]
     middles = (mass.cumsum(0) - mass / 2) / mass.sum()

@@ -67,7 +67,8 @@ def own_curvatures(block: Block, terms: Sequence[Term]) -> list[Tensor]:
     own = [terms[index] for index in block.terms]
     left, right = (factor.split([term.size for term in own]) for factor in block.factors())
     return [
-        torch.linalg.vecdot(a, b) if term.pool else a @ b.T for term, a, b in zip(own, left, right, strict=True)
+        torch.linalg.vecdot(a, b) if term.pool else a @ b.T
+        for term, a, b in zip(own, left, right, strict=True)
     ]
 
 

@@ -54,7 +54,9 @@ def _thresholds(law: Conditional, rows: Rows) -> Tensor:
         return axis.upper[:-1, None].expand(-1, len(rows))
     strata = torch.arange(THRESHOLDS, device=rows.phase.device)[:, None]
     # Normal scores of staggered ranks, widened a little. erfinv takes half the time of ndtri.
-    noise = 1.3 * math.sqrt(2) * ((strata + 0.01 + 0.98 * rows.phase) * (2 / THRESHOLDS) - 1).erfinv()[..., None]
+    noise = (
+        1.3 * math.sqrt(2) * ((strata + 0.01 + 0.98 * rows.phase) * (2 / THRESHOLDS) - 1).erfinv()[..., None]
+    )
     latent = law.latent(law.from_noise(noise))
     if rows.mass.shape[1] > 1:
         medians = law.latent(law.from_noise(0 * noise[0]))

@@ -1,6 +1,7 @@
 """Increasing piecewise-linear maps whose log slope is a small network: the link and the noise shape."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import torch
@@ -33,6 +34,16 @@ class Grid:
     # A segment's normal score; log slopes of a power transform and of one that draws in both tails; its
     # number; and the log slope that makes the column normal.
     SCORE, POWER, TAILS, INDEX, NORMAL = range(5)
+
+    @cached_property
+    def widths(self) -> Tensor:
+        return self.knots.diff()
+
+    @cached_property
+    def bulk(self) -> Tensor:
+        """Weights on the segments that measure the spread of the bulk of the data, which is 1 on the grid."""
+        weights = (self.shares * (1 - self.shares) - 0.01).clamp(min=0) + 1e-12
+        return weights / (weights @ self.widths)
 
     @classmethod
     def for_noise(cls, device: str, spread: float = 1.0) -> "Grid":
@@ -81,13 +92,11 @@ class Warp:
 
     def __init__(self, grid: Grid, log_slopes: Tensor | None) -> None:
         self.grid, self.identity = grid, log_slopes is None
-        self._spread = (grid.shares * (1 - grid.shares) - 0.01).clamp(min=0) + 1e-12
-        self._rises = grid.knots.diff()
-        self._total = self._spread @ self._rises
+        self._rises, self.values = grid.widths, grid.knots
         if log_slopes is not None:
-            rises = self._rises * log_slopes.clamp(-45, 45).exp()
-            self._rises = rises * self._total / (self._spread @ rises)
-        self.values = grid.knots[grid.pivot] + self._accumulate(self._rises[:, None])[:, 0]
+            rises = grid.widths * log_slopes.clamp(-45, 45).exp()
+            self._rises = rises / (grid.bulk @ rises)
+            self.values = grid.knots[grid.pivot] + self._accumulate(self._rises[:, None])[:, 0]
 
     def _accumulate(self, rises: Tensor) -> Tensor:
         heights = pad(rises.cumsum(0), (0, 0, 1, 0))
@@ -102,14 +111,14 @@ class Warp:
     def slope(self, at: Tensor) -> Tensor | float:
         if self.identity:
             return 1.0
-        return (self._rises / self.grid.knots.diff()).take(_segment(self.grid.knots, at))
+        return (self._rises / self.grid.widths).take(_segment(self.grid.knots, at))
 
     def sensitivity(self, basis: Tensor, at: Tensor, weights: Tensor) -> Tensor:
         """d(sum over the last axis of weights * self(at)) / d(coefficients of the log slopes on `basis`)."""
-        centred = basis - (self._spread * self._rises) @ basis / self._total
+        centred = basis - (self.grid.bulk * self._rises) @ basis
         table = self._accumulate(self._rises[:, None] * centred)
         segment = _segment(self.grid.knots, at)
-        ahead = weights * (at - self.grid.knots.take(segment)) / self.grid.knots.diff().take(segment)
+        ahead = weights * (at - self.grid.knots.take(segment)) / self.grid.widths.take(segment)
         rows = torch.cat([segment, segment + 1], -1).flatten(0, -2)
         shares = torch.cat([weights - ahead, ahead], -1).flatten(0, -2)
         return embedding_bag(rows, table, per_sample_weights=shares, mode="sum").view(*at.shape[:-1], -1)

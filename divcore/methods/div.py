@@ -101,8 +101,11 @@ class DIV(Method):
         if shared.settings.linear != self.settings.linear:
             raise InputError("The shared fit has another value of 'linear'. Give both the same.")
         own = {name: getattr(self, name) for name in ("seed", "device", "settings")}
-        vars(self).update(vars(shared) | own | {"_refits": ()})
-        if self.identified and self.settings.replicates:
+        vars(self).update(vars(shared) | own)
+        if not self.identified:
+            return self
+        self._refit_form, self._refits = self.generator, ()
+        if self.settings.replicates:
             from divcore.div.chain import Chain
             from divcore.div.encoding import encode
 

@@ -66,7 +66,9 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history = description["history"]
     model.margins = Margins(**description["margins"])
-    model.population = Population(_unpack(description["population"], arrays), arrays.get("population.weights"))
+    model.population = Population(
+        _unpack(description["population"], arrays), arrays.get("population.weights")
+    )
     model.population.rows.attrs["pairs"] = model.covariates.pairs
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])

@@ -8,13 +8,15 @@ from divcore.study.components import Component
 # Seconds of one core for a fit of 10,000 rows, by class name, where that differs much from the rest.
 _FIT_SECONDS = {"IVQR": 12.0, "DIVReference": 5_000.0}
 _NETWORK_SECONDS = 4.0
-_CLOSED_FORM_SECONDS = 1.0
+_CLOSED_FORM_SECONDS = 0.2
 # The authors' recipe passes every row through its networks at once.
 _FULL_BATCH_BYTES_A_ROW = {"DIVReference": 40_000}
 _INTERPRETER_MB = 1_000
 _BYTES_A_CELL = 100
 # A bootstrap replicate starts from the fitted weights, so this many cost as much as the fit itself.
-_REPLICATES_A_FIT = 5
+_REPLICATES_A_FIT = 12
+_SKETCH_ROWS = 30_000
+_GROWTH_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -29,28 +31,48 @@ def _memory(shape: Shape, bytes_a_row: int = 0) -> int:
     return _INTERPRETER_MB + shape.rows * (max(columns, 10) * _BYTES_A_CELL + bytes_a_row) // 1_000_000
 
 
-def _size(shape: Shape) -> float:
-    """1 for the paper's designs. Smaller data cost about as much, because overhead dominates."""
-    return max(1.0, shape.rows / 10_000) * (1 + shape.covariate_width / 20)
+def _size(shape: Shape, rows: float | None = None) -> float:
+    """1 for the paper's designs, had they `rows` rows. On few rows, overhead dominates."""
+    return (0.1 + 0.9 * (rows or shape.rows) / 10_000) * (1 + shape.covariate_width / 20)
 
 
-def _repeats(method: Component) -> float:
-    return 1 + method.settings.get("replicates", 0) / _REPLICATES_A_FIT
+def _div_seconds(shape: Shape, rows: float) -> float:
+    """A treatment with levels is integrated over, which takes several values a row."""
+    return _NETWORK_SECONDS * _size(shape, rows) * (1 if set(shape.treatments) == {"continuous"} else 3)
+
+
+def _bootstrap_seconds(shape: Shape, method: Component) -> float:
+    """One pass picks the sketch on which replicates run. Large clusters leave it all the rows."""
+    replicates = method.settings.get("replicates", 0)
+    rows = shape.rows if shape.clustered else min(shape.rows, _SKETCH_ROWS)
+    passes = replicates * _div_seconds(shape, rows) + bool(replicates) * _div_seconds(shape, shape.rows)
+    return passes / _REPLICATES_A_FIT
 
 
 def data_cost(shape: Shape) -> Cost:
-    return Cost(0.2 * _size(shape), _memory(shape))
+    return Cost(0.2 + 0.03 * _size(shape), _memory(shape))
 
 
 def fit_cost(shape: Shape, method: Component, device: str) -> Cost:
     name = method.cls.__name__
-    seconds = _FIT_SECONDS.get(name, _NETWORK_SECONDS if method.cls.seeded else _CLOSED_FORM_SECONDS)
+    if name == "DIV":
+        # Terms are searched for on the first rows only, and later ones cost a tenth as much.
+        seconds = _div_seconds(shape, min(shape.rows, _GROWTH_ROWS) + shape.rows / 10)
+    else:
+        usual = _NETWORK_SECONDS if method.cls.seeded else _CLOSED_FORM_SECONDS
+        seconds = _FIT_SECONDS.get(name, usual) * max(1.0, _size(shape))
     memory = _memory(shape, _FULL_BATCH_BYTES_A_ROW.get(name, 0))
-    return Cost(seconds * _size(shape) * _repeats(method), memory, device == "cuda")
+    return Cost(seconds + _bootstrap_seconds(shape, method), memory, device == "cuda")
+
+
+def seed_cost(shape: Shape, method: Component, device: str) -> Cost:
+    """Of a fit that starts from the one that all seeds share."""
+    return Cost(0.005 * _size(shape) + _bootstrap_seconds(shape, method), _memory(shape), device == "cuda")
 
 
 def estimate_cost(shape: Shape, method: Component, groups: int) -> Cost:
-    seconds = (3.0 if method.cls.distributional else 0.3) * _repeats(method) * (1 + groups)
+    repeats = 1 + method.settings.get("replicates", 0) / 5  # a replicate takes fewer draws
+    seconds = (2.0 if method.cls.distributional else 0.3) * repeats * (1 + groups)
     return Cost(seconds + data_cost(shape).seconds, _memory(shape))
 
 

@@ -1,11 +1,12 @@
 """Every task of a study, from its data to its run folder."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from divcore.data.shape import Shape
+from divcore.diagnostics.held_out import TRAINING_ROWS
 from divcore.errors import InputError
 from divcore.plan import costs
 from divcore.plan.inputs import InputFile, Inputs, Unavailable
@@ -32,6 +33,8 @@ READING_KEYS = {
     "sheet",
 }
 SINGLE_CELL_REFITS = 10
+# Less work than this joins the job of a shared fit, since a job of its own must import PyTorch again.
+OWN_JOB_SECONDS = 8
 TEST_FILE_HOOK = "divcore.paper.hooks:score_test_files"
 PAPER_TABLES_HOOK = "divcore.paper.hooks:write_paper_tables"
 
@@ -113,27 +116,49 @@ class _Planner:
         beside = self.plan.work[first.key]
         diagnostics = self.make("diagnose", case.label, {"data": first.key}, [first])
         notes = [first, self._add(diagnostics, beside.rule, beside.unit, costs.data_cost(shape))]
+        shared: dict[str, Task] = {}
+        if case.scenario is None:
+            shared = self._shared_fits(case, shape, first, methods)
+            notes += self._hold_out(case, shape, first, list(methods.values()))
         for label, method in methods.items():
             for seed in case.seeds:
-                self._fit(case, shape, data[seed], label, method, seed, tests)
-        if case.scenario is None:
-            notes += self._hold_out(case, shape, first, list(methods.values()))
+                fit = self._fit(case, shape, data[seed], label, method, seed, shared.get(label))
+                self._estimate(case, shape, data[seed], fit, label, seed, tests)
         self.plan.first_data.append((case, first))
         row = {"dataset": case.label, "family": case.family, "setting": case.setting, "source": source}
         self.plan.datasets.append(
             row | {"simulated": first.step == "simulate", "notes": [[task.kind, task.key] for task in notes]}
         )
 
+    def _shared_fits(
+        self, case: Case, shape: Shape, data: Task, methods: dict[str, Component]
+    ) -> dict[str, Task]:
+        """The part of a fit that no seed affects is done once a file, before any job that needs it."""
+        tasks = {}
+        for label, method in methods.items():
+            if (settings := method.cls.shared_settings(method.settings)) is not None:
+                shared, device = Component(method.target, settings), self._device(method)
+                recipe = {"data": data.key, "seed": 0, "device": device}
+                task = self.make("shared_fit", f"{label} on {case.label}", recipe, [data], {"method": shared})
+                tasks[label] = self._add(task, "train", case.label, costs.fit_cost(shape, shared, device))
+        return tasks
+
     def _hold_out(self, case: Case, shape: Shape, data: Task, methods: list[Component]) -> list[Task]:
         """With no truth to score against, DIV is checked on rows that it has not seen."""
         for method in methods:
             if method.target == METHODS["div"]:
-                single = Component(method.target, method.settings | {"replicates": 0})
+                single = Component(method.target, method.cls.shared_settings(method.settings))
                 recipe = {"data": data.key, "device": self.study.device}
                 task = self.make("hold_out", case.label, recipe, [data], {"method": single})
-                cost = costs.fit_cost(shape, single, self.study.device)
-                return [self._add(task, "train", f"{case.label} seed {case.seeds[0]}", cost)]
+                trained = replace(shape, rows=min(shape.rows, TRAINING_ROWS))
+                seconds = costs.fit_cost(trained, single, self.study.device).seconds
+                cost = replace(costs.fit_cost(shape, single, self.study.device), seconds=seconds)
+                unit = f"{case.label} held out" if seconds > OWN_JOB_SECONDS else case.label
+                return [self._add(task, "train", unit, cost)]
         return []
+
+    def _device(self, method: Component) -> str:
+        return self.study.device if method.cls.uses_torch else "cpu"
 
     def _applicable(self, case: Case, shape: Shape) -> dict[str, Component]:
         reasons = {label: m.cls.refusal(shape, m.typed_settings()) for label, m in case.methods.items()}
@@ -153,15 +178,24 @@ class _Planner:
         label: str,
         method: Component,
         seed: int,
-        tests: list[InputFile],
-    ) -> None:
+        shared: Task | None,
+    ) -> Task:
         """A method that draws no random numbers gets one key, and so one fit, for all the seeds of a file."""
-        seeded, unit = method.cls.seeded, f"{case.label} seed {seed}"
-        device = self.study.device if method.cls.uses_torch else "cpu"
+        seeded, device, unit = method.cls.seeded, self._device(method), f"{case.label} seed {seed}"
+        name, needs = f"{label} on {unit}", [data]
         recipe = {"data": data.key, "seed": seed if seeded else 0, "device": device}
-        fit = self.make("fit", f"{label} on {unit}", recipe, [data], {"method": method})
-        self._add(fit, "train" if seeded else "baseline", unit, costs.fit_cost(shape, method, device))
+        cost = (costs.seed_cost if shared else costs.fit_cost)(shape, method, device)
+        if shared:
+            recipe, needs = recipe | {"shared": shared.key}, [data, shared]
+            unit = unit if cost.seconds * len(case.seeds) > OWN_JOB_SECONDS else case.label
+        fit = self.make("fit", name, recipe, needs, {"method": method})
+        return self._add(fit, "train" if seeded else "baseline", unit, cost)
 
+    def _estimate(
+        self, case: Case, shape: Shape, data: Task, fit: Task, label: str, seed: int, tests: list[InputFile]
+    ) -> None:
+        method, unit = case.methods[label], f"{case.label} seed {seed}"
+        seeded = method.cls.seeded
         recipe = {"data": data.key, "fit": fit.key, "questions": case.questions.model_dump(mode="json")}
         if tests:
             recipe |= {"tests": [test.checksum for test in tests], "experiment": case.dataset.experiment}
@@ -171,7 +205,7 @@ class _Planner:
         estimate = self.make("estimate", fit.label, recipe, [data, fit], components, paths, hook)
         cost = costs.estimate_cost(shape, method, len(case.questions.groups))
         if case.dataset.experiment == "single_cell":
-            cost = costs.with_refits(cost, self.plan.work[fit.key].cost, SINGLE_CELL_REFITS)
+            cost = costs.with_refits(cost, costs.fit_cost(shape, method, "cpu"), SINGLE_CELL_REFITS)
         self._add(estimate, "sample" if seeded else "baseline", unit, cost)
 
         by_seed = f".seed{seed}" if seeded or data.step == "simulate" else ""

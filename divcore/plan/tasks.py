@@ -19,6 +19,7 @@ STEPS = {
     "simulate": ("data", _NUMERIC),
     "ingest": ("data", _NUMERIC),
     "diagnose": ("diagnostics", _STATISTICS),
+    "shared_fit": ("fit", (*_STATISTICS, "torch")),
     "fit": ("fit", (*_STATISTICS, "torch")),
     "hold_out": ("diagnostics", (*_STATISTICS, "torch")),
     "estimate": ("estimate", _NUMERIC),

@@ -14,10 +14,18 @@ from divcore.tables.write import write_tables
 
 def build(task: Task, store: Store, folder: Path) -> None:
     load = functools.cache(lambda key: Estimate.load(store.read("estimate", key) / TABLES))
+
+    @functools.cache
+    def fit_seconds(key: str) -> float:
+        """What the fit would take alone, so a shared part counts for each seed."""
+        record = store.require("fit", key)
+        shared = record["recipe"].get("shared")
+        return record["cpu_seconds"] + (fit_seconds(shared) if shared else 0)
+
     estimates = [
         LabelledEstimate(
             **{name: fit[name] for name in ("dataset", "method", "seed", "fit_key", "data_key")},
-            fit_seconds=store.require("fit", fit["fit_key"])["cpu_seconds"],
+            fit_seconds=fit_seconds(fit["fit_key"]),
             estimate=load(fit["estimate_key"]),
         )
         for fit in task.recipe["fits"]

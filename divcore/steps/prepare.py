@@ -54,8 +54,8 @@ class Run:
 
     def outline(self, jobs: list[Job]) -> str:
         """How much there is to do, and what is left out."""
-        fits = sum(work.task.kind == "fit" for work in self.plan.work.values())
-        new = sum(work.task.kind == "fit" for job in jobs for work in job.work)
+        fits = sum(work.task.step == "fit" for work in self.plan.work.values())
+        new = sum(work.task.step == "fit" for job in jobs for work in job.work)
         counts = ", ".join(f"{count} {rule}" for rule, count in Counter(job.rule for job in jobs).items())
         todo = (
             f"{new:,} of {fits:,} fits to run, in {len(jobs):,} jobs ({counts})" if jobs else "nothing to do"

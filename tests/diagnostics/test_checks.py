@@ -138,6 +138,7 @@ class KnownGenerator:
 
     def fit_sample(self, sample):
         self.seen = set(sample.z["Z"])
+        return self
 
     def simulate(self, z, w, draws):
         assert self.seen.isdisjoint(z["Z"])
@@ -157,6 +158,15 @@ def test_held_out_fit_finds_a_missed_dependence():
     x, z = sample.x["X"], sample.z["Z"]
     tied = make_sample((z + np.sqrt(1.5) * (x - z)).rename("Y"), x, z)
     assert list(held_out_fit(KnownGenerator(), tied).status) == ["ok", "ok", "warning"]
+
+
+@pytest.mark.parametrize(("needed", "used"), [(0, 20_000), (25_000, 28_000)])
+def test_held_out_fit_takes_more_rows_only_for_a_weak_instrument(needed, used):
+    class Hungry(KnownGenerator):
+        identified = property(lambda self: len(self.seen) > needed)
+
+    table = held_out_fit(method := Hungry(), SmallSample(n=30_000).simulate(rng()))
+    assert (len(method.seen), set(table.status)) == (used, {"ok"})
 
 
 def test_a_level_with_one_row_survives_holding_out():

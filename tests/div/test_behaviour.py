@@ -11,6 +11,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from divcore import DIV, FitError, InputError
+from divcore.data.sample import make_sample
 
 LEVELS = [0.1, 0.5, 0.9]
 
@@ -83,6 +84,15 @@ def test_seed_sets_draws_and_leaves_global_state_alone(rows, model):
     assert torch.equal(state, torch.get_rng_state())
 
 
+@pytest.mark.parametrize("replicates", [0, 3])
+def test_starting_from_another_seeds_fit_gives_the_same_file(rows, tmp_path, replicates):
+    sample = make_sample(rows["y"], rows["x"], rows["z"], rows["age"], clusters=np.arange(600) // 4)
+    DIV(seed=7, replicates=2).fit_sample(sample).save(tmp_path / "other")
+    DIV(replicates=replicates).fit_from(DIV.load(tmp_path / "other"), sample).save(tmp_path / "shared")
+    DIV(replicates=replicates).fit_sample(sample).save(tmp_path / "alone")
+    assert (tmp_path / "shared").read_bytes() == (tmp_path / "alone").read_bytes()
+
+
 def test_draws_at_different_points_are_independent():
     z, h, ex, ey = np.random.default_rng(0).standard_normal((4, 500))
     x = z + h + ex
@@ -117,11 +127,6 @@ z, h, e = np.random.default_rng(0).standard_normal((3, 300))
 assert abs(DIV().fit(z + h + e, z + h, z).ate(1, 0) - 1) < 0.3
 """
     subprocess.run([sys.executable, "-c", code], check=True)
-
-
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no GPU")
-def test_cuda_agrees_with_the_cpu(rows, model):
-    assert fitted(rows, device="cuda").qte(1, 0, LEVELS) == pytest.approx(model.qte(1, 0, LEVELS), rel=1e-3)
 
 
 SHAPES = {

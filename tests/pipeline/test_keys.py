@@ -67,6 +67,26 @@ def test_a_deterministic_method_fits_a_file_once_and_each_simulation(project):
     )
 
 
+def test_seeds_and_replicates_share_one_fit_of_a_file(project):
+    def steps(**changes):
+        work = project.study(**changes).plan().plan.work
+        return [{key for key in work if work[key].task.step == step} for step in ("shared_fit", "fit")]
+
+    shared, alone = steps(methods=["div"], seeds=[3])
+    assert len(shared) == 1
+    assert steps(methods={"div": {"replicates": 5}}, seeds=10)[0] == shared
+    assert steps(methods=["div"], seeds=10)[1] > alone
+
+
+def test_seeds_get_their_own_jobs_when_their_replicates_are_worth_it(project):
+    def labels(replicates):
+        run = project.study(methods={"div": {"replicates": replicates}}).plan()
+        return [job.label for job in run.jobs(on_this_machine=True) if job.rule == "train"]
+
+    assert labels(5) == ["survey"]
+    assert labels(500) == ["survey", "survey seed 0", "survey seed 1"]
+
+
 def test_edits_to_divcore_reach_only_what_they_can_change(project, tmp_path):
     package = Path(shutil.copytree(Path(divcore.__file__).parent, tmp_path / "site" / "divcore"))
     project.study(methods=["div", "2sls"], seeds=1)
