@@ -9,11 +9,10 @@ from divcore import DIV
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     parser.add_argument("--sets", type=int, default=3)
     options, rows = parser.parse_args(), []
     for sample in samples(scenario("small_sample", n=1_000_000), options.sets):
-        model = DIV(device=options.device)
+        model = DIV()
         seconds = timed_fit(model, sample)
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
         rows.append({"slope": model.ate(1, -1) / 2, "cpu seconds": seconds, "peak GiB": peak})

@@ -72,7 +72,7 @@ def treatment_codes(columns: Columns, matrix: np.ndarray) -> np.ndarray:
     return np.stack([part @ np.arange(1, part.shape[-1] + 1) for part in parts], -1)
 
 
-def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], np.ndarray]:
+def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], Tensor]:
     """The sample as tensors, its scalers, and the order its rows were put in.
 
     Rows are sorted by their values, so that the fit does not depend on the order of the file.
@@ -97,7 +97,7 @@ def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], np
         weights=weights * weights.sum() / (weights @ weights),
         clusters=None if clusters is None else clusters.unique(return_inverse=True)[1][order],
     )
-    return observed, scalers, order.cpu().numpy()
+    return observed, scalers, order
 
 
 def _value_order(keys: list[Tensor]) -> Tensor:

@@ -9,6 +9,7 @@ from torch.special import ndtri
 from divcore.div.calibration import calibrated
 from divcore.div.equation import Equation
 from divcore.div.layers import Inputs
+from divcore.div.rows import chunk_slices
 from divcore.div.treatment import Treatment
 
 
@@ -51,6 +52,16 @@ class Generator:
             values.append(calibrated(equation, self.calibrations[index], inputs, ranks[..., own]))
             inputs[f"e{index}"] = noise[..., own, None]
         return torch.stack(torch.broadcast_tensors(*values), -1)
+
+    def covariate_effects(self, inputs: Inputs) -> Tensor:
+        """The first outcome's location at each row of "w", with every other input at its centre."""
+        centres = {"x": torch.zeros_like(inputs["x"][:1])}
+        for index in range(len(self.treatments)):
+            centres |= dict.fromkeys((f"v{index}", f"c{index}"), centres["x"][..., :1])
+        chunks = chunk_slices(len(inputs["w"]), 1, centres["x"].device)
+        return torch.cat(
+            [self.outcomes[0].given(centres | {"w": inputs["w"][c]}).location[:, 0] for c in chunks]
+        )
 
     def parameters(self) -> Tensor:
         """Everything in which a bootstrap replicate differs, as one vector."""

@@ -12,7 +12,7 @@ from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.errors import InputError
 from divcore.estimate.record import EVERYONE
-from divcore.methods import populations
+from divcore.methods.populations import Population
 from divcore.study.questions import Contrast, Questions
 
 MAX_ESTIMATE_VALUES = 2_000_000
@@ -78,8 +78,7 @@ def check_questions(questions: Questions, sample: Sample) -> None:
             raise InputError(f"questions.groups: {EVERYONE!r} labels the whole sample. Choose another name.")
         try:
             conditions = group.model_dump()
-            populations.matching(sample.w, conditions["among"])
-            populations.with_values(sample.w.iloc[:1], conditions["at"])
+            Population.of(sample).among(conditions["among"]).at(conditions["at"])
         except InputError as error:
             raise InputError(f"questions.groups.{name}: {error}") from error
     each = len(layout.curve.x) * (1 + len(questions.levels)) + len(layout.arms.x) * questions.draws

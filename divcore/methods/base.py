@@ -143,7 +143,7 @@ class Method:
 
     def ate(self, x1: Any, x0: Any, w: Any = None) -> np.ndarray:
         """The mean under x1 less the mean under x0: (points,), or 0-d for single values."""
-        return self._contrast(lambda x, rows: self.mean(x, rows), x1, x0, w)
+        return self._contrast(self.mean, x1, x0, w)
 
     def qte(self, x1: Any, x0: Any, levels: Any, w: Any = None) -> np.ndarray:
         """Quantiles under x1 less those under x0: (points, levels), or (levels,) for single values."""
@@ -258,7 +258,7 @@ class Method:
         """Encoded covariates that broadcast to (points, draws, width): the given rows, or the population."""
         if w is not None:
             return self.covariates.matrix(w)[:, None]
-        return self.covariates.matrix(self.population.representatives(draws))[None]
+        return self.population.encoded(functionals.even_levels(draws, 0)[None])
 
     def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         self._require_fit()
@@ -268,7 +268,8 @@ class Method:
     def _contrast(self, query: Callable[[Any, Any], np.ndarray], x1: Any, x0: Any, w: Any) -> np.ndarray:
         self._require_fit()
         (high, low), rows = arguments.points(self.treatments, self.covariates, [x1, x0], w)
-        return arguments.without_point_axis(query(high, rows) - query(low, rows), self.treatments, x1, x0)
+        both = query(pd.concat([high, low]), None if rows is None else pd.concat([rows, rows]))
+        return arguments.without_point_axis(both[: len(high)] - both[len(high) :], self.treatments, x1, x0)
 
     def _answer(self, compute: Callable[[], np.ndarray], *shape: int) -> np.ndarray:
         if self.identified:

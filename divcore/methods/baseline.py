@@ -63,8 +63,7 @@ class Baseline(Method):
         """(points, width): the given rows, or the population's mean, for models that are linear in W."""
         if w is not None:
             return self.scales["w"].apply(self.covariates.matrix(w))
-        mean = np.average(self.covariates.matrix(self.population.rows), 0, self.population.weights)
-        return np.tile(self.scales["w"].apply(mean), (points, 1))
+        return np.tile(self.scales["w"].apply(self.population.mean), (points, 1))
 
     def _scaled_inputs(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
         """(points, draws, width) treatments and covariates, with the population spread over the draws."""

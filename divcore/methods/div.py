@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -27,7 +29,8 @@ if TYPE_CHECKING:
     from divcore.div.generator import Generator
 
 MOST_REPLICATES = 10_000
-STORED = ("generator", "_design_effects", "_refit_form", "_refits")
+ROWS_A_DRAW = 11
+STORED = ("generator", "_training_rows", "_design_effects", "_refit_form", "_refits")
 
 
 class DIV(Method):
@@ -55,6 +58,7 @@ class DIV(Method):
     generator: Generator
     instruments: Columns
     _scalers: dict[str, Scaler]
+    _training_rows: int
     _design_effects: tuple[float, ...]
     _refit_form: Generator  # the terms that all bootstrap refits share
     _refits: tuple[Tensor, ...]
@@ -65,7 +69,7 @@ class DIV(Method):
 
         A categorical treatment is given as the position of its level.
         """
-        from divcore.div import encoding, noise
+        from divcore.div import encoding
 
         self._require_fit()
         if not self.identified:
@@ -73,16 +77,14 @@ class DIV(Method):
         (z,), w = arguments.points(self.instruments, self.covariates, [z], w)
 
         def draw(z: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-            matrix = self.instruments.matrix(z)
-            inputs = {"z": self._scalers["z"](matrix[:, None])} | self._covariate_inputs(w, draws)
-            ranks = noise.own_ranks(self.generator.noises, draws, self.seed, self._keys(matrix, w))
-            drawn = self.generator.draw_treatments(inputs, ranks.to(self.device)).cpu().numpy()
+            inputs, ranks = self._inputs("z", self.instruments.matrix(z), w, draws)
+            drawn = self.generator.draw_treatments(inputs, ranks).cpu().numpy()
             x = encoding.settle_splits(self.treatments, drawn)
-            y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks.to(self.device))
+            y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks)
             return np.concatenate([encoding.treatment_codes(self.treatments, x), y.cpu().numpy()], -1)
 
         with one_thread(self.uses_torch):
-            both = functionals.over_draws(draw, z, w, arguments.draws(draws, len(z)))
+            both = self._independently(draw, z, w, arguments.draws(draws, len(z)))
         return both[..., : -len(self.outcomes)], both[..., -len(self.outcomes) :]
 
     def interval(
@@ -120,14 +122,17 @@ class DIV(Method):
 
         observed, self._scalers, order = encode(sample, self.device)
         self.instruments = Columns.of(sample.z)
-        if self.covariates.width:
-            self.population = self.population.take(order)
         chain = Chain.of(observed, self.settings.linear)
         with occasional_progress():
             fit, self.history = fit_generator(chain)
         self.generator, self._design_effects = fit.generator, fit.design_effects
         self._refit_form, self._refits = fit.generator, ()
         _require_finite(self.generator.parameters())
+        self._training_rows = len(sample)
+        if self.covariates.width:
+            # Even ranks then give an even spread of the covariates' effect, and so precise averages.
+            members = order[self.generator.covariate_effects(observed.inputs).argsort(stable=True)]
+            self.population = replace(self.population, members=members.cpu().numpy())
         if self.settings.replicates:
             self._bootstrap(chain)
 
@@ -142,36 +147,61 @@ class DIV(Method):
         self._refit_form, self._refits = refits[0], tuple(refit.parameters() for refit in refits)
         _require_finite(*self._refits)
 
-    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False) -> np.ndarray:
-        from divcore.div import encoding, noise
+    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
+        return self._independently(self._outcomes, x, w, draws)
 
-        matrix, noises = encoding.treatment_matrix(self.treatments, x), self.generator.noises
-        if shared:
-            ranks = noise.shared_ranks(noises, draws, self.seed)
-        else:
-            ranks = noise.own_ranks(noises, draws, self.seed, self._keys(matrix, w))
-        inputs = {"x": self._scalers["x"](matrix[:, None])} | self._covariate_inputs(w, draws)
-        return self.generator.draw_outcomes(inputs, ranks.to(self.device)).cpu().numpy()
+    def _independently(
+        self, draw: functionals.Draw, points: pd.DataFrame, w: pd.DataFrame | None, draws: int
+    ) -> np.ndarray:
+        """Without `w` each draw takes its own row of covariates, so that fewer points fit in memory."""
+        width = self.covariates.width if w is None else 1
+        return functionals.over_draws(draw, points, w, draws, values_a_draw=max(1, width // 4))
 
     def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
-        def draw(x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-            return self._draws(x, w, draws, shared=True)
-
-        if w is not None or not self.covariates.width:
-            return functionals.over_draws(draw, x, w, 2**10 if self._is_replicate else 2**12, reduce)
-        # Averaging over covariates takes more draws. A treatment with few levels can afford many more.
-        few = all(name in self.treatments.levels or name in self.treatments.pairs for name in x)
-        draws = 2**12 if self._is_replicate else 2**17 if few and self.covariates.width <= 100 else 2**14
+        draw, draws = partial(self._outcomes, shared=True), self._query_draws(w is None)
+        if w is not None:
+            return functionals.over_draws(draw, x, w, draws, reduce)
         _, first, inverse = np.unique(
             self.treatments.matrix(x), return_index=True, return_inverse=True, axis=0
         )
         return functionals.over_draws(draw, x.iloc[first], None, draws, reduce)[inverse.ravel()]
 
-    def _covariate_inputs(self, w: pd.DataFrame | None, draws: int) -> dict[str, Tensor]:
-        return {"w": self._scalers["w"](self._covariate_draws(w, draws))} if self.covariates.width else {}
+    def _query_draws(self, averaged: bool) -> int:
+        """Enough to keep their error below the sampling error. Replicates share theirs, and need fewer."""
+        averaged = averaged and self.covariates.width > 0
+        draws = max(2**14 if averaged else 2**12, 2 ** round(math.log2(self._training_rows / ROWS_A_DRAW)))
+        if self._is_replicate:
+            return min(draws // 4, 2**12)
+        # A treatment with few levels can afford many more.
+        few = set(self.treatments.names) <= {*self.treatments.levels, *self.treatments.pairs}
+        return max(draws, 2**17) if averaged and few and self.covariates.width <= 100 else draws
 
-    def _keys(self, matrix: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
-        return matrix if w is None else np.hstack([matrix, self.covariates.matrix(w)])
+    def _outcomes(
+        self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False
+    ) -> np.ndarray:
+        from divcore.div.encoding import treatment_matrix
+
+        inputs, ranks = self._inputs("x", treatment_matrix(self.treatments, x), w, draws, shared)
+        return self.generator.draw_outcomes(inputs, ranks).cpu().numpy()
+
+    def _inputs(
+        self, name: str, points: np.ndarray, w: pd.DataFrame | None, draws: int, shared: bool = False
+    ) -> tuple[dict[str, Tensor], Tensor]:
+        """The generator's inputs and the ranks of its noises. One more rank picks a row of covariates."""
+        from divcore.div import noise
+
+        given = None if w is None else self.covariates.matrix(w)
+        dimensions = self.generator.noises + (given is None and self.covariates.width > 0)
+        if shared:
+            ranks = noise.shared_ranks(dimensions, draws, self.seed)
+        else:
+            keys = points if given is None else np.hstack([points, given])
+            ranks = noise.own_ranks(dimensions, draws, self.seed, keys)
+        inputs = {name: self._scalers[name](points[:, None])}
+        if self.covariates.width:
+            rows = self.population.encoded(ranks[..., -1].numpy()) if given is None else given[:, None]
+            inputs["w"] = self._scalers["w"](rows)
+        return inputs, ranks[..., : self.generator.noises].to(self.device)
 
     def _replicates(self) -> Iterator[Method]:
         for parameters in self._refits:

@@ -14,10 +14,15 @@ CHUNK_VALUES = 1_000_000
 
 
 def over_draws(
-    draw: Draw, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, reduce: Reduce = np.asarray
+    draw: Draw,
+    x: pd.DataFrame,
+    w: pd.DataFrame | None,
+    draws: int,
+    reduce: Reduce = np.asarray,
+    values_a_draw: int = 1,
 ) -> np.ndarray:
     """Apply `reduce` to the (points, draws, outcomes) draws of each chunk of points."""
-    step = max(1, CHUNK_VALUES // draws)
+    step = max(1, CHUNK_VALUES // (draws * values_a_draw))
     chunks = (slice(start, start + step) for start in range(0, len(x), step))
     return np.concatenate([reduce(draw(x.iloc[c], None if w is None else w.iloc[c], draws)) for c in chunks])
 

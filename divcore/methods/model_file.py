@@ -25,6 +25,7 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
     from safetensors.numpy import save
 
     arrays = {STATE + name: array for name, array in state[0].items()}
+    arrays["population.members"] = model.population.members
     if model.population.weights is not None:
         arrays["population.weights"] = model.population.weights
     description = {
@@ -66,17 +67,15 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history = description["history"]
     model.margins = Margins(**description["margins"])
-    model.population = Population(
-        _unpack(description["population"], arrays), arrays.get("population.weights")
-    )
-    model.population.rows.attrs["pairs"] = model.covariates.pairs
+    rows = _unpack(description["population"], arrays)
+    rows.attrs["pairs"] = model.covariates.pairs
+    model.population = Population(rows, arrays.get("population.weights"), arrays["population.members"])
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     return model, (state, description["state"])
 
 
 def _pack(frame: pd.DataFrame, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
     """Add the frame's values to `arrays`, and return each column's levels, or None for numbers."""
-    arrays["population.rows"] = frame.index.to_numpy(np.int64)
     layout: dict[str, Any] = dict.fromkeys(frame.columns)
     for position, name in enumerate(frame.columns):
         column = frame[name]
@@ -92,7 +91,7 @@ def _unpack(layout: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.DataFra
     for position, (name, levels) in enumerate(layout.items()):
         values = arrays[f"population.{position}"]
         columns[name] = pd.Categorical.from_codes(values, **levels) if levels else values
-    return pd.DataFrame(columns, index=arrays["population.rows"])
+    return pd.DataFrame(columns, index=None if columns else [0], copy=False)
 
 
 def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

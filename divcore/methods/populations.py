@@ -1,6 +1,8 @@
 """The covariate rows that a query averages over."""
 
 from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
@@ -12,57 +14,70 @@ from divcore.data.values import is_categorical
 from divcore.errors import InputError
 
 
+@dataclass(frozen=True)
 class Population:
-    """Covariate rows and their weights. The index holds training row numbers, also within a group."""
+    """The training covariates and weights. `members` numbers the rows that count, in order of their rank."""
 
-    def __init__(self, rows: pd.DataFrame, weights: np.ndarray | None) -> None:
-        self.rows, self.weights = rows, weights
-        self._representatives: dict[int, pd.DataFrame] = {}
+    rows: pd.DataFrame
+    weights: np.ndarray | None
+    members: np.ndarray
+    _last_encoded: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        """The training covariates; one empty row when there are none."""
-        return cls(sample.w, sample.weights) if sample.w.shape[1] else cls(sample.w.iloc[:1], None)
+        """Without covariates it is one empty row."""
+        rows, weights = (sample.w, sample.weights) if sample.w.shape[1] else (sample.w.iloc[:1], None)
+        # Shuffled, so that even ranks cannot fall in step with a pattern in the file.
+        return cls(rows, weights, np.random.default_rng(0).permutation(len(rows)))
 
     def __len__(self) -> int:
-        return len(self.rows)
+        return len(self.members)
 
-    def take(self, rows: np.ndarray) -> "Population":
-        return Population(self.rows.iloc[rows], None if self.weights is None else self.weights[rows])
+    @cached_property
+    def _shares(self) -> np.ndarray:
+        weights = np.ones(len(self)) if self.weights is None else self.weights[self.members]
+        return weights / weights.sum()
 
-    def representatives(self, count: int) -> pd.DataFrame:
-        """`count` rows, each as often as its weight says, in a fixed shuffled order."""
-        if count not in self._representatives:
-            rng = np.random.default_rng(0)
-            # Shuffled first, so that an even stride cannot fall in step with a pattern in the file.
-            order = rng.permutation(len(self))
-            reach = np.cumsum(np.ones(len(self)) if self.weights is None else self.weights[order])
-            chosen = order[reach.searchsorted((rng.permutation(count) + 0.5) / count * reach[-1])]
-            # An interval asks again for each replicate, with another count than the estimate's.
-            recent = list(self._representatives.items())[-2:]
-            self._representatives = dict(recent) | {count: self.rows.iloc[chosen]}
-        return self._representatives[count]
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        return self._shares.cumsum()[:-1]
 
-    def among(self, conditions: Mapping[str, Any]) -> "Population":
-        """The rows that meet every condition: a value, a list of values, or inclusive bounds."""
-        kept = np.ones(len(self), dtype=bool)
+    @cached_property
+    def mean(self) -> np.ndarray:
+        """Of the encoded rows."""
+        shares = np.bincount(self.members, self._shares, len(self.rows))
+        return shares @ Columns.of(self.rows).matrix(self.rows)
+
+    def encoded(self, ranks: np.ndarray) -> np.ndarray:
+        """The member at each rank from 0 to 1, with a last axis for its encoded columns."""
+        # Every replicate of an interval asks for the same ranks.
+        if (key := ranks.tobytes()) not in self._last_encoded:
+            chosen = self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
+            self._last_encoded.clear()
+            self._last_encoded[key] = Columns.of(self.rows).matrix(chosen)
+        matrix = self._last_encoded[key]
+        return matrix.reshape(*ranks.shape, matrix.shape[1])
+
+    def among(self, conditions: Mapping[str, Any]) -> Self:
+        """The members that meet every condition: a value, a list of values, or inclusive bounds."""
+        kept = np.ones(len(self.rows), dtype=bool)
         for name, condition in conditions.items():
             if isinstance(condition, Mapping):
                 kept &= _within(self.rows, name, condition)
             else:
                 values = _checked(self.rows, name, condition)
                 kept &= self.rows[name].isin(values).to_numpy()
-        if not kept.any():
+        if not kept[self.members].any():
             raise InputError(f"No training row is in the group {dict(conditions)}. Widen the conditions.")
-        return self.take(kept)
+        return replace(self, members=self.members[kept[self.members]])
 
-    def at(self, values: Mapping[str, Any]) -> "Population":
-        rows = self.rows.copy()
+    def at(self, values: Mapping[str, Any]) -> Self:
+        rows = self.rows.copy(deep=False)
         for name, value in values.items():
             if np.ndim(value) or isinstance(value, Mapping):
                 raise InputError(f"Set the covariate {name!r} to one value, not {value!r}.")
             rows[name] = _checked(self.rows, name, value).repeat(len(rows))
-        return Population(rows, self.weights)
+        return replace(self, rows=rows)
 
 
 def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> np.ndarray:

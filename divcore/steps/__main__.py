@@ -1,5 +1,6 @@
 """`python -m divcore.steps JOB.json`: what every rule runs."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -12,4 +13,6 @@ from divcore.steps.runner import run_job
 
 job = Path(sys.argv[1])
 extend_import_path(job)
-sys.exit(run_job(*read_job(job)))
+status = run_job(*read_job(job))
+gc.freeze()  # or the interpreter spends half a second on PyTorch's objects as it exits
+sys.exit(status)
