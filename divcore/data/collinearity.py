@@ -9,6 +9,8 @@ from divcore.data.columns import Columns
 
 # Share of a column's variance left unexplained. Single-precision rounding leaves about 1e-14.
 TOLERANCE = 1e-10
+# Terms that cancel, as in (a + b) - b where b dwarfs a, leave this share of their own variance.
+_CANCELLATION = 1e-14
 _CHUNK_CELLS = 4_000_000
 
 
@@ -19,18 +21,22 @@ class Span:
         scale = np.sqrt(np.diag(scatter))
         scale[scale == 0] = 1
         self._left = scatter / np.outer(scale, scale)
+        self._terms = np.eye(len(scale))  # what is left of each column, as a sum of the columns
 
     def add(self, columns: Iterable[int]) -> list[int]:
         """Add these columns in turn, and return those that were not in the span yet."""
         added = []
         for column in columns:
             if not self.contains(column):
-                self._left -= np.outer(self._left[column], self._left[column] / self._left[column, column])
+                slopes = self._left[column] / self._left[column, column]
+                self._left -= np.outer(slopes, self._left[column])
+                self._terms -= np.outer(slopes, self._terms[column])
                 added.append(column)
         return added
 
     def contains(self, column: int) -> bool:
-        return bool(self._left[column, column] <= TOLERANCE)
+        terms = self._terms[column]
+        return bool(self._left[column, column] <= TOLERANCE + _CANCELLATION * (terms @ terms))
 
 
 def independent_columns(matrix: np.ndarray) -> list[int]:

@@ -19,6 +19,16 @@ DECLARE = "declare the column categorical (`categorical:` in a study, astype('ca
 _TRUTH_WORDS = {"yes", "no", "true", "false", "y", "n"}
 # Digits with the signs, separators and units that people put around them.
 _NUMBER_LIKE = re.compile(r"[\s$€£¥(+\-\u2212]*[.,]?\d[\d.,'\u2019\s]*([eE][+-]?\d+)?[\s%$€£¥)\-]*")
+_MONTH = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\.?"
+_DATES = (
+    r"\d{1,4}[-/]\d\d?[-/]\d{1,4}",
+    rf"\d\d?[-. ]*{_MONTH}[-, ]*\d{{2,4}}",
+    rf"{_MONTH} \d\d?,? \d{{4}}",
+)
+_DATE_LIKE = re.compile(rf"({'|'.join(_DATES)})([ T]\d.*)?", re.IGNORECASE)
+_AMOUNT_LIKE = re.compile(r"[+-]?\d[\d.,]* ?([^\W\d]|[°/]){1,8}[23]?\.?")
+# A few values such as 10mg and 20mg name the arms of a trial. More are measurements.
+MOST_NAMED_AMOUNTS = 12
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -109,9 +119,24 @@ def _from_text(column: pd.Series) -> pd.Series:
             f"{first_row(column, column.notna())}: {distinct[0]!r} is a number written as text. "
             f"Store the column as plain numbers, or {DECLARE}."
         )
+    _refuse_dates_and_amounts(column, distinct)
     text = column.map(_spellings(column, distinct))
     levels = sorted(text.dropna().unique(), key=str.casefold)
     return _with_text_levels(text.astype(pd.CategoricalDtype(levels)))
+
+
+def _refuse_dates_and_amounts(column: pd.Series, distinct: list[Any]) -> None:
+    """As levels they would lose their order, and two spellings of one value would differ."""
+    for pattern, most, what in (
+        (_DATE_LIKE, 0, "a date"),
+        (_AMOUNT_LIKE, MOST_NAMED_AMOUNTS, "a number with a unit"),
+    ):
+        found = [value for value in distinct if pattern.fullmatch(str(value))]
+        if len(found) > max(most, len(distinct) / 2):
+            raise InputError(
+                f"{first_row(column, column.isin(found[:1]))}: {found[0]!r} looks like {what}. "
+                f"Convert the column to plain numbers, or {DECLARE}."
+            )
 
 
 def _spellings(column: pd.Series, distinct: list[Any]) -> dict[Any, str]:

@@ -67,7 +67,7 @@ def answer(
     parts: Sequence[str] = PARTS,
 ) -> Estimate:
     """The chosen parts of an estimate, for everyone and for each group."""
-    estimate = Estimate(method.name, _status(method), questions.confidence, method.freedom)
+    estimate = Estimate(method.name, _status(method), questions.confidence, method.freedom, method.clusters)
     askers = {EVERYONE: _Asker(method, layout, questions, truth)}
     for name, group in questions.groups.items():
         conditions = group.model_dump()

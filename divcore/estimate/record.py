@@ -23,12 +23,14 @@ class Estimate:
     """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`.
 
     `freedom` is the degrees of freedom of standard errors that come from replicates, and 0 for any others.
+    `clusters` counts those of the data, and is 0 for independent rows.
     """
 
     method: str
     status: str
     confidence: float
     freedom: int = 0
+    clusters: int = 0
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def add(self, name: str, rows: pd.DataFrame) -> None:
@@ -45,20 +47,14 @@ class Estimate:
 
     def save(self, path: Path) -> None:
         """Write JSON whose bytes depend on the numbers alone."""
-        content = {
-            "format_version": FORMAT_VERSION,
-            "method": self.method,
-            "status": self.status,
-            "confidence": self.confidence,
-            "freedom": self.freedom,
-            "tables": {name: table.to_dict("list") for name, table in self.tables.items()},
-        }
+        tables = {name: table.to_dict("list") for name, table in self.tables.items()}
+        content = {"format_version": FORMAT_VERSION, **vars(self), "tables": tables}
         path.write_text(json.dumps(content, separators=(",", ":")), encoding="utf-8")
 
     @classmethod
     def load(cls, path: Path) -> Self:
         content = json.loads(path.read_text(encoding="utf-8"))
-        if content["format_version"] > FORMAT_VERSION:
+        if content.pop("format_version") > FORMAT_VERSION:
             raise InputError(f"{path} was written by a newer divcore. Upgrade divcore to read it.")
         tables = {name: pd.DataFrame(columns) for name, columns in content["tables"].items()}
-        return cls(content["method"], content["status"], content["confidence"], content["freedom"], tables)
+        return cls(**content | {"tables": tables})

@@ -18,7 +18,6 @@ from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
@@ -27,6 +26,7 @@ from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
 from divcore.methods import arguments, functionals, model_file
+from divcore.methods.intervals import standard_errors_wide
 from divcore.methods.populations import Population
 from divcore.methods.threads import one_thread
 
@@ -62,6 +62,7 @@ class Method:
     covariates: Columns
     outcomes: list[str]
     identified: bool
+    clusters: int  # how many the training rows had; 0 if they were independent
     margins: Margins
     population: Population
 
@@ -95,6 +96,7 @@ class Method:
         self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
         self.outcomes = list(sample.y.columns)
         self.margins = Margins.of(sample)
+        self.clusters = 0 if sample.clusters is None else int(sample.clusters.max()) + 1
         self.population = Population.of(sample)
         with one_thread(self.uses_torch):
             tested = test_instrument and self.uses_instrument
@@ -171,9 +173,9 @@ class Method:
     def interval(
         self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper ends of a pointwise interval: Student's from replicates, else the normal one."""
-        share = 0.5 + arguments.levels(level)[0] / 2
-        margin = self.standard_error(query, *args, **kwargs) * stdtrit(self.freedom or np.inf, share)
+        """Lower and upper ends of a pointwise interval."""
+        (confidence, *_), error = arguments.levels(level), self.standard_error(query, *args, **kwargs)
+        margin = error * standard_errors_wide(confidence, self.freedom, self.clusters)
         estimate = getattr(self, query)(*args, **kwargs)
         low, high = (0.0, 1.0) if query == "cdf" else (-np.inf, np.inf)
         return np.clip(estimate - margin, low, high), np.clip(estimate + margin, low, high)

@@ -87,6 +87,11 @@ class DIV(Method):
             both = self._independently(draw, z, w, arguments.draws(draws, len(z)))
         return both[..., : -len(self.outcomes)], both[..., -len(self.outcomes) :]
 
+    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        error = super().standard_error(query, *args, **kwargs)
+        # Random weights on G clusters give a mean (G - 1) / (G + 1) of its unbiased variance.
+        return error * math.sqrt((self.clusters + 1) / (self.clusters - 1)) if self.clusters else error
+
     def interval(
         self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
     ) -> tuple[np.ndarray, np.ndarray]:

@@ -39,6 +39,7 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "margins": dataclasses.asdict(model.margins),
         "outcomes": model.outcomes,
         "identified": model.identified,
+        "clusters": model.clusters,
         "history": model.history,
         "state": state[1],
     }
@@ -65,7 +66,7 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.treatments = Columns.from_json(description["treatments"])
     model.covariates = Columns.from_json(description["covariates"])
     model.outcomes, model.identified = description["outcomes"], description["identified"]
-    model.history = description["history"]
+    model.history, model.clusters = description["history"], description["clusters"]
     model.margins = Margins(**description["margins"])
     rows = _unpack(description["population"], arrays)
     rows.attrs["pairs"] = model.covariates.pairs

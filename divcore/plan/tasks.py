@@ -17,7 +17,7 @@ _STATISTICS = (*_NUMERIC, "linearmodels", "ivmodels")
 # For each module of divcore.steps: the kind of entry that it makes, and the libraries that can change it.
 STEPS = {
     "simulate": ("data", _NUMERIC),
-    "ingest": ("data", _NUMERIC),
+    "ingest": ("data", (*_NUMERIC, "chardet", "clevercsv", "pyarrow", "python-calamine")),
     "diagnose": ("diagnostics", _STATISTICS),
     "shared_fit": ("fit", (*_STATISTICS, "torch")),
     "fit": ("fit", (*_STATISTICS, "torch")),

@@ -2,14 +2,14 @@
 
 The estimate is the mean over seeds. Its variance is the mean sampling variance within a seed plus the
 variance between seeds. Without a sampling variance there is no interval: the spread over seeds is not one.
-A variance from few replicates is itself uncertain, so the interval is then Student's.
+A variance from few replicates or clusters is itself uncertain, so the interval is then Student's.
 """
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
 
 from divcore.estimate.record import NOT_IDENTIFIED
+from divcore.methods.intervals import standard_errors_wide
 
 POINT = ["dataset", "method", "outcome", "group", "treatment", "held"]
 EFFECT = [*POINT, "x0", "x1", "level"]
@@ -28,14 +28,16 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         truth=("truth", "mean"),
         confidence=("confidence", "first"),
         freedom=("freedom", "sum"),
+        clusters=("clusters", "first"),
         status=("status", "first"),
         refused=("refused", "any"),
     )
     pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)
     pooled.loc[pooled["refused"], ["estimate", "std_error", "seed_sd"]] = np.nan
     pooled.loc[pooled["refused"], "status"] = NOT_IDENTIFIED
-    freedom = pooled["freedom"].where(pooled["freedom"] > 0, np.inf)
-    margin = pooled["std_error"] * stdtrit(freedom, 0.5 + pooled["confidence"] / 2)
+    margin = pooled["std_error"] * standard_errors_wide(
+        pooled["confidence"], pooled["freedom"], pooled["clusters"]
+    )
     pooled = pooled.assign(lower=pooled["estimate"] - margin, upper=pooled["estimate"] + margin)
     return pooled[[*keys, *MEASURES]]
 

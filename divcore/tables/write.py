@@ -110,7 +110,9 @@ def _stacked(estimates: list[LabelledEstimate], datasets: list[DatasetNotes]) ->
             parts[name].append(({"dataset": notes.dataset}, table))
     for fit in estimates:
         labels = {"dataset": fit.dataset, "method": fit.method, "seed": fit.seed, "fit_key": fit.fit_key}
-        verdict = {name: getattr(fit.estimate, name) for name in ("status", "confidence", "freedom")}
+        verdict = {
+            name: getattr(fit.estimate, name) for name in ("status", "confidence", "freedom", "clusters")
+        }
         for name, table in fit.estimate.tables.items():
             parts[name].append((labels | verdict if name in POOLED else labels, table))
     return {name: _labelled(pairs) for name, pairs in parts.items()}

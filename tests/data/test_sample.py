@@ -102,6 +102,7 @@ def with_cell(column, value):
     return column.astype(object).where(column.index != 7, value)
 
 
+DAYS = pd.Series(pd.date_range("2020-01-30", periods=6).repeat(10), name="day")
 REFUSED = [
     (lambda d: {"z": d.years}, "'years' is given as treatment and again as instrument"),
     (lambda d: {"z": d.years.rename("twin")}, "'twin' is a copy"),
@@ -116,6 +117,11 @@ REFUSED = [
     (lambda d: {"w": d.income.astype(str)}, "'income', row 0: .* written as text"),
     (lambda d: {"w": with_cell(d.region, "BERN")}, "'region'.*letter case"),
     (lambda d: {"w": pd.Series(pd.date_range("2020", periods=60), name="day")}, "'day' holds datetime"),
+    *(
+        (lambda d, form=form: {"w": DAYS.dt.strftime(form)}, f"'{DAYS[0]:{form}}' looks like a date")
+        for form in ("%Y-%m-%d", "%m/%d/%y", "%d%b%Y", "%d %B %Y", "%b %d, %Y", "%Y-%m-%dT%H:%M")
+    ),
+    (lambda d: {"x": [f"{row % 20}.5 kg" for row in range(60)]}, "'0.5 kg' looks like a number with a unit"),
     (lambda d: {"y": d.region.rename("where")}, "outcome 'where' has 3 text levels"),
     (lambda d: {"x": d.years[::-1]}, "index of column 'years' differs"),
     (lambda d: {"x": d.years.to_numpy()[1:]}, "'x' has 59 rows"),
@@ -125,6 +131,18 @@ REFUSED = [
     (lambda d: {"clusters": np.ones(60)}, "one cluster"),
     (lambda d: {"w": np.random.default_rng(0).normal(size=(60, 56))}, "too few"),
 ]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_treatment_hidden_in_a_far_larger_sum_is_found(seed):
+    y, years, income = np.random.default_rng(seed).normal(size=(3, 200)) * [[1], [2], [30_000]]
+    with pytest.raises(InputError, match="exact function"):
+        make_sample(y, years, years + income, income)
+
+
+@pytest.mark.parametrize("levels", [["10mg", "20mg", "40mg"], ["18-24 years", "25-34 years", "may be 35"]])
+def test_a_few_levels_with_numbers_in_their_names_are_a_category(survey, levels):
+    assert list(sample_of(survey, w=levels * 20).w["w"].cat.categories) == levels
 
 
 @pytest.mark.parametrize(("change", "message"), REFUSED, ids=[message for _, message in REFUSED])

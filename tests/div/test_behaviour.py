@@ -101,6 +101,19 @@ def test_draws_at_different_points_are_independent():
     )
 
 
+def test_draws_at_different_points_take_different_covariates():
+    z, h, e, w = np.random.default_rng(0).standard_normal((4, 500))
+    model = DIV().fit(10 * w + z + h + e, z + h, z, w)
+    assert np.std(model.sample(np.linspace(0, 0.1, 400), draws=1)) == pytest.approx(10, rel=0.15)
+
+
+def test_average_over_covariates_is_that_of_the_rows():
+    z, h, e, *w = np.random.default_rng(0).standard_normal((6, 25_000))
+    w = np.transpose(w)
+    model = DIV(linear=True).fit(w @ [30, 20, 10] + z + h + e, z + h, z, w)
+    assert model.mean([0]) == pytest.approx(model.mean([0], w.mean(axis=0)), abs=0.005)
+
+
 def test_interval_without_replicates_says_what_to_do(rows):
     with pytest.raises(InputError, match="replicates=100"):
         fitted(rows, covariates=["age"]).interval("ate", 1, 0)

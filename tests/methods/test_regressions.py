@@ -57,6 +57,17 @@ def test_ols_errors_match_statsmodels(clusters):
     assert model.mean(2) == pytest.approx(expected.predict([1, 2, W.mean()]))
 
 
+def test_few_clusters_give_students_interval_in_python_and_in_tables():
+    states = np.arange(600) % 6
+    expected = sm.OLS(Y, with_intercept(X, W)).fit(
+        cov_type="cluster", cov_kwds={"groups": states}, use_t=True
+    )
+    model = OLS().fit(Y, X, Z, W, clusters=states)
+    table = model.summary(contrasts=[{"x0": 0, "x1": 1}])
+    assert np.ravel(model.interval("ate", 1, 0)) == pytest.approx(expected.conf_int()[1])
+    assert table[["lower", "upper"]].to_numpy()[0] == pytest.approx(expected.conf_int()[1])
+
+
 def test_two_stage_error_is_the_sandwich():
     regressors, instruments = with_intercept(X, W), with_intercept(Z, W)
     influence = np.linalg.solve(instruments.T @ regressors, instruments.T)
