@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.sample import Sample
-from divcore.data.values import is_categorical
+from divcore.data.values import is_categorical, kind_of
 
 OUTCOME_GRID = 241
 MAX_DISCRETE_OUTCOMES = 30
@@ -58,8 +58,7 @@ def levels_of(column: pd.Series) -> list[Any] | None:
     """The values of a categorical or two-valued treatment, or None for a continuous one."""
     if is_categorical(column):
         return list(column.cat.categories)
-    low, high = float(column.min()), float(column.max())
-    return [low, high] if column.isin([low, high]).all() else None
+    return [float(column.min()), float(column.max())] if kind_of(column) == "binary" else None
 
 
 def typical_value(column: pd.Series, weights: np.ndarray | None) -> Any:

@@ -28,6 +28,13 @@ def cluster_sums(scores: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
     return sparse.csr_array((np.ones(len(scores)), (clusters, np.arange(len(scores))))) @ scores
 
 
+def sandwich(gram: np.ndarray, scores: np.ndarray, clusters: np.ndarray | None, rank: int) -> np.ndarray:
+    """The HC1 or CR1 covariance of a regression's slopes. `rank` counts all its regressors."""
+    rows, sums, bread = len(scores), cluster_sums(scores, clusters), np.linalg.inv(gram)
+    correction = (rows - 1) / (rows - rank) * len(sums) / (len(sums) - 1)
+    return correction * bread @ (sums.T @ sums) @ bread
+
+
 class Projection:
     """Weighted least squares on an intercept and `terms`, which may be collinear."""
 

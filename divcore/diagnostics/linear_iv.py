@@ -10,7 +10,7 @@ from scipy import special
 from divcore.data.collinearity import columns_beyond
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
-from divcore.diagnostics.adjustment import Projection, cluster_sums, row_weights, standardised
+from divcore.diagnostics.adjustment import Projection, row_weights, sandwich, standardised
 
 Intervals = list[tuple[float, float]]
 
@@ -48,20 +48,20 @@ class Partialled:
     def freedom(self) -> int:
         return self.units - 1 if self.clusters is not None else self.units - self.spent - self.z.shape[1]
 
-    def slopes_and_influence(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The regression of `target` on Z. influence' influence is its HC1 or CR1 covariance."""
-        bread = np.linalg.inv(self.z.T @ self.z)
-        slopes = bread @ (self.z.T @ target)
-        scores = cluster_sums(self.z * (target - self.z @ slopes)[:, None], self.clusters)
-        rows = len(target)
-        correction = (rows - 1) / (rows - self.spent - len(slopes)) * self.units / (self.units - 1)
-        return slopes, scores @ bread * math.sqrt(correction)
+    def regression(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The slopes of each column of `targets` on Z in turn, and their joint robust covariance."""
+        gram = self.z.T @ self.z
+        slopes = np.linalg.solve(gram, self.z.T @ targets)
+        scores = np.hstack([self.z * left[:, None] for left in (targets - self.z @ slopes).T])
+        rank = self.spent + len(gram)
+        return slopes.T.ravel(), sandwich(
+            np.kron(np.eye(targets.shape[1]), gram), scores, self.clusters, rank
+        )
 
 
 def first_stage_f(data: Partialled, column: int) -> tuple[float, float]:
     """The robust F that no instrument moves this treatment column's mean, and its p-value."""
-    slopes, influence = data.slopes_and_influence(data.x[:, column])
-    covariance = influence.T @ influence
+    slopes, covariance = data.regression(data.x[:, [column]])
     if np.linalg.matrix_rank(covariance, rtol=1e-12) < len(slopes):
         return math.nan, math.nan
     statistic = float(slopes @ np.linalg.solve(covariance, slopes)) / len(slopes)
@@ -74,12 +74,8 @@ def robust_anderson_rubin(data: Partialled, outcome: int, level: float = 0.95) -
     ivmodels assumes equal error variances and takes neither weights nor clusters. In this case the
     robust set is simply where a quadratic in b is negative.
     """
-    (reduced,), on_y = data.slopes_and_influence(data.y[:, outcome])
-    (first,), on_x = data.slopes_and_influence(data.x[:, 0])
-    critical = special.fdtri(1, data.freedom, level)
-    a = first**2 - critical * np.sum(on_x**2)
-    b = first * reduced - critical * np.sum(on_x * on_y)
-    c = reduced**2 - critical * np.sum(on_y**2)
+    slopes, covariance = data.regression(np.column_stack([data.y[:, outcome], data.x[:, 0]]))
+    (c, b), (_, a) = np.outer(slopes, slopes) - special.fdtri(1, data.freedom, level) * covariance
     if a <= 0 and b * b <= a * c:
         return [(-math.inf, math.inf)]
     low, high = sorted(float(b + sign * math.sqrt(max(b * b - a * c, 0))) / a for sign in (-1, 1))

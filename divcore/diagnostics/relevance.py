@@ -28,8 +28,9 @@ _LINEAR_SHARE = 0.5
 _RANK_SHARES = (("location", 0.2), ("spread", 0.2), ("shape", 0.05), ("shape", 0.05))
 # An instrument with less of its variance left than this is a function of the covariates.
 _MIN_OWN_VARIANCE = 0.005
-_FIRST_LOOK_ROWS = 50_000
-_FIRST_LOOK_LEVEL = 1e-6
+# Some rows of a large sample often settle the matter. Only all of them can show that a mean is not moved.
+_EARLY_LOOK_ROWS = (5_000, 50_000)
+_EARLY_LOOK_LEVEL = 1e-6
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,11 @@ class Relevance:
 
 def instrument_relevance(sample: Sample) -> Relevance:
     """Test, for each treatment, that its distribution given the covariates ignores the instruments."""
-    if len(sample) > _FIRST_LOOK_ROWS:
-        rows = np.random.default_rng(0).choice(len(sample), _FIRST_LOOK_ROWS, replace=False)
-        first_look = _test(sample.take(rows))
-        if first_look.p_value < _FIRST_LOOK_LEVEL:
-            return first_look
+    for rows in _EARLY_LOOK_ROWS:
+        if len(sample) > 3 * rows:
+            look = _test(sample.take(np.random.default_rng(0).choice(len(sample), rows, replace=False)))
+            if look.p_value < _EARLY_LOOK_LEVEL and all(found.moves == "mean" for found in look.treatments):
+                return look
     return _test(sample)
 
 

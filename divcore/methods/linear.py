@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.collinearity import columns_beyond, independent_columns
+from divcore.diagnostics.adjustment import Projection, sandwich
 from divcore.errors import FitError
 from divcore.methods import arguments
 from divcore.methods.baseline import Baseline
@@ -15,42 +16,31 @@ from divcore.methods.design import Design, with_intercept
 class LinearRegression(Baseline):
     """Errors are robust to heteroskedasticity, and clustered when the sample has clusters.
 
-    The error of a mean curve takes the covariate rows that it averages over as given.
+    The error of a mean curve takes the covariate rows that it averages over as given. The tests hold
+    both to linearmodels, whose decompositions of all the rows take ten times as long.
     """
 
     accepts_weights = True
     has_intervals = True
 
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
-        from linearmodels.iv import IV2SLS
-
         # Two categorical columns can share a dummy. The repeat is left out, and its coefficient stays zero.
         covariates = design.w[:, (kept_w := independent_columns(design.w))]
-        kept_x, kept_z = (columns_beyond(covariates, block) for block in (design.x, design.z))
+        x = predicted = design.x[:, (kept_x := columns_beyond(covariates, design.x))]
+        weights = np.ones(len(x)) if design.weights is None else design.weights
         if self.uses_instrument:
-            regressors: tuple[Any, ...] = (
-                with_intercept(covariates),
-                design.x[:, kept_x],
-                design.z[:, kept_z],
-            )
-        else:
-            regressors = (with_intercept(covariates, design.x[:, kept_x]), None, None)
-        errors: dict[str, Any] = {"cov_type": "robust"}
-        if design.clusters is not None:
-            errors = {"cov_type": "clustered", "clusters": design.clusters}
-        try:
-            fits = [
-                IV2SLS(y, *regressors, weights=design.weights).fit(debiased=True, **errors)
-                for y in design.y.T
-            ]
-        except (ValueError, np.linalg.LinAlgError) as error:
-            raise FitError(f"{self.name} cannot be fitted to these columns: {error}") from error
+            predicted = x - Projection(np.hstack([covariates, design.z]), weights).residuals(x)
+        regressors = with_intercept(covariates, predicted)
+        weighted = regressors * weights[:, None]
+        gram = weighted.T @ regressors
+        if np.linalg.matrix_rank(gram, hermitian=True) < len(gram):
+            raise FitError(f"{self.name} cannot be fitted: the instruments do not tell the treatments apart.")
+        coefficients = np.linalg.solve(gram, weighted.T @ design.y)
+        residuals = design.y - regressors @ coefficients - (x - predicted) @ coefficients[1 + len(kept_w) :]
+        covariances = [sandwich(gram, weighted * e[:, None], design.clusters, len(gram)) for e in residuals.T]
         slots = np.eye(1 + design.w.shape[1] + design.x.shape[1])
         place = slots[:, [0, *(1 + j for j in kept_w), *(1 + design.w.shape[1] + j for j in kept_x)]]
-        return {
-            "coefficients": place @ np.column_stack([fit.params for fit in fits]),
-            "covariance": place @ np.stack([fit.cov for fit in fits]) @ place.T,
-        }
+        return {"coefficients": place @ coefficients, "covariance": place @ np.stack(covariances) @ place.T}
 
     def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
         if query not in ("mean", "ate"):

@@ -13,15 +13,15 @@ from divcore.study.components import Component
 KEY_LENGTH = 24
 RUN_ID_LENGTH = 12
 _NUMERIC = ("numpy", "pandas", "scipy")
-_STATISTICS = (*_NUMERIC, "linearmodels", "ivmodels")
+_FITTING = (*_NUMERIC, "torch")
 # For each module of divcore.steps: the kind of entry that it makes, and the libraries that can change it.
 STEPS = {
     "simulate": ("data", _NUMERIC),
     "ingest": ("data", (*_NUMERIC, "chardet", "clevercsv", "pyarrow", "python-calamine")),
-    "diagnose": ("diagnostics", _STATISTICS),
-    "shared_fit": ("fit", (*_STATISTICS, "torch")),
-    "fit": ("fit", (*_STATISTICS, "torch")),
-    "hold_out": ("diagnostics", (*_STATISTICS, "torch")),
+    "diagnose": ("diagnostics", (*_NUMERIC, "linearmodels", "ivmodels")),
+    "shared_fit": ("fit", _FITTING),
+    "fit": ("fit", _FITTING),
+    "hold_out": ("diagnostics", _FITTING),
     "estimate": ("estimate", _NUMERIC),
     "compare": ("tables", _NUMERIC),
     "report": ("report", ("jinja2", "matplotlib", "seaborn")),

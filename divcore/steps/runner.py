@@ -66,7 +66,7 @@ def _import_libraries(task: Task) -> None:
     """Methods import their libraries on first use, which would be timed as part of a job's first task."""
     uses_torch = task.component("method").cls.uses_torch
     for module in sorted(sources(task.targets["method"]).outside):
-        if module.startswith(("scipy", "linearmodels")) or (uses_torch and module == "torch"):
+        if module.startswith("scipy") or (uses_torch and module == "torch"):
             with contextlib.suppress(ModuleNotFoundError):  # a name inside a module, such as scipy.stats.norm
                 importlib.import_module(module)
 

@@ -56,3 +56,9 @@ def test_units_do_not_matter():
 def test_a_faint_instrument_is_found_in_many_rows():
     y, noise, z = rng().normal(size=(3, 200_000))
     assert instrument_relevance(make_sample(y, 0.01 * z + noise, z)).identified
+
+
+def test_a_strong_effect_on_the_spread_does_not_hide_a_faint_one_on_the_mean():
+    z, e = np.random.default_rng(1).normal(size=(2, 200_000))
+    x = 0.015 * z + np.exp(0.3 * z) * e
+    assert instrument_relevance(make_sample(x + e, x, z)).treatments[0].moves == "mean"

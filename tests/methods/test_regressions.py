@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 import statsmodels.api as sm
 from linearmodels.datasets import card, mroz
+from linearmodels.iv import IV2SLS
 from scipy.interpolate import CubicSpline
 
 from divcore.errors import InputError, NotIdentifiedWarning
@@ -66,6 +67,16 @@ def test_few_clusters_give_students_interval_in_python_and_in_tables():
     table = model.summary(contrasts=[{"x0": 0, "x1": 1}])
     assert np.ravel(model.interval("ate", 1, 0)) == pytest.approx(expected.conf_int()[1])
     assert table[["lower", "upper"]].to_numpy()[0] == pytest.approx(expected.conf_int()[1])
+
+
+@pytest.mark.parametrize("clusters", [None, CLUSTERS])
+def test_weighted_two_stage_with_spare_instruments_matches_linearmodels(clusters):
+    x, z, weights = np.c_[X, Z**2 + H], np.c_[Z, Z**2, E], np.exp(W)
+    options = {"cov_type": "robust"} if clusters is None else {"cov_type": "clustered", "clusters": clusters}
+    expected = IV2SLS(Y, with_intercept(W), x, z, weights=weights).fit(debiased=True, **options)
+    model = TwoStageLeastSquares().fit(Y, x, z, W, weights, clusters)
+    assert model.ate(np.eye(2), [0, 0]) == pytest.approx(expected.params.iloc[2:])
+    assert model.standard_error("ate", np.eye(2), [0, 0]) == pytest.approx(expected.std_errors.iloc[2:])
 
 
 def test_two_stage_error_is_the_sandwich():
