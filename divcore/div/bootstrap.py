@@ -13,16 +13,16 @@ from dataclasses import replace
 import numpy as np
 from torch import Tensor
 
-from divcore.div.candidates import Catalogue
+from divcore.div.catalogue import Catalogue
 from divcore.div.chain import Chain, Problem
 from divcore.div.equation import Equation
-from divcore.div.evidence import with_doubts
 from divcore.div.fitting import Fit
 from divcore.div.generator import Generator
 from divcore.div.particles import Revealed
 from divcore.div.progress import log
 from divcore.div.rows import Rows
 from divcore.div.score import DISPERSION, Linearisation, Quadrature
+from divcore.div.screening import with_doubts
 from divcore.div.sketch import keeping_chances
 from divcore.div.training import expand, step
 from divcore.div.treatment import Treatment

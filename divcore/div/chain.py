@@ -8,8 +8,7 @@ from torch import Tensor
 
 from divcore.div.axis import Axis
 from divcore.div.calibration import calibrate
-from divcore.div.candidates import Roles
-from divcore.div.equation import Equation
+from divcore.div.equation import Equation, Roles
 from divcore.div.generator import Generator
 from divcore.div.layers import Inputs
 from divcore.div.particles import Particles, Revealed, Rule
@@ -98,7 +97,8 @@ class Chain:
         self, fit: Callable[[Problem], Equation], complete: Callable[[int, Equation, Revealed], Treatment]
     ) -> Solution:
         """`fit` gives each equation, and `complete` adds what a treatment needs beside its equation."""
-        particles, treatments, outcomes, problems = self.start(), [], [], []
+        particles, treatments, problems = self.start(), [], []
+        outcomes: list[Equation] = []
         noises: tuple[str, ...] = ()
         anchors: tuple[str, ...] = ()
         for index, (axis, values) in enumerate(zip(self.axes, self.observed.columns, strict=True)):

@@ -15,6 +15,27 @@ MAX_SKEW = 0.9
 
 
 @dataclass(frozen=True)
+class Roles:
+    """What an equation reads. Covariates are the input "w", if there is one."""
+
+    driver: str | None  # the instruments for a treatment, the treatments for an outcome
+    noises: tuple[str, ...] = ()
+    anchors: tuple[str, ...] = ()
+    linear: bool = False  # only the noise's shape may grow
+    mean_only: bool = False
+    link: bool = True
+
+    @property
+    def sources(self) -> tuple[str, ...]:
+        return (self.driver or "w", "w", *self.noises, *self.anchors)
+
+    def allows(self, head: Head, binary: bool) -> bool:
+        if self.mean_only or binary:
+            return head == "location" and not self.linear
+        return head == "noise" or (not self.linear and (self.link or head != "link"))
+
+
+@dataclass(frozen=True)
 class Equation:
     """position = link^-1(location + scale * unbend(shape^-1(noise + tilt), skew)); `axis` gives the value.
 

@@ -10,24 +10,20 @@ from dataclasses import replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from divcore.div.equation import Equation
-from divcore.div.jacobian import own_curvatures, term_order
 from divcore.div.layers import Term
 from divcore.div.rows import Rows
-from divcore.div.score import DISPERSION, Linearisation
-from divcore.div.training import Expansion, expand, penalties, total_loss
+from divcore.div.score import DISPERSION
+from divcore.div.training import Expansion, penalties, total_loss
 
 PENALTIES = np.geomspace(1e-2, 1e7, 100)
 # Link, scale and noise can nearly cancel one another. Left free, they drift that way without end.
 LEAST_SHAPE_PENALTY = 1.0
-SHORTLIST = 10
 SWAP_GAIN = 1.0
-UNDETECTED = 4.0  # an effect of two standard errors
 
 
-def _best_penalty(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[np.ndarray, np.ndarray]:
+def best_penalty(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[np.ndarray, np.ndarray]:
     """Log evidence and penalty for independent directions (last axis), given the other terms."""
     information, signal = information.clip(min=0)[..., None], signal[..., None]
     grid = PENALTIES if term.head == "location" else PENALTIES[PENALTIES >= LEAST_SHAPE_PENALTY]
@@ -36,82 +32,18 @@ def _best_penalty(information: np.ndarray, signal: np.ndarray, term: Term) -> tu
     return gains.max(-1), grid[gains.argmax(-1)]
 
 
-def _weigh(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[float, float]:
+def weigh(information: np.ndarray, signal: np.ndarray, term: Term) -> tuple[float, float]:
     strengths, directions = np.linalg.eigh(information)
-    gain, penalty = _best_penalty(strengths, signal @ directions, term)
+    gain, penalty = best_penalty(strengths, signal @ directions, term)
     return float(gain), float(penalty)
 
 
-def _urgency(margin: float, term: Term) -> float:
+def urgency(margin: float, term: Term) -> float:
     """A wrong mean also shows as wrong spread and skew, so the mean's own terms go first."""
     return margin * (3 if term.head == "location" and term.sources <= {"x", "z", "w"} else 1)
 
 
-def _measure(
-    equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]
-) -> list[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Each candidate's gradient, its curvature with the present weights, and its own (a pool's diagonal)."""
-    totals: Tensor | float = 0.0
-    for chunk, nodes in zip(rows.chunks(), at.nodes, strict=True):
-        linear = Linearisation(equation, chunk, nodes)
-        present, parts = list(linear.blocks(equation.terms)), {}
-        for block in linear.blocks(candidates):
-            sizes = [candidates[index].size for index in block.terms]
-            gradients = block.gradient(linear.errors).split(sizes)
-            crossed, own = block.curvature(present).split(sizes), own_curvatures(block, candidates)
-            parts |= zip(block.terms, zip(gradients, crossed, own, strict=True), strict=True)
-        tensors = [tensor for index in range(len(candidates)) for tensor in parts[index]]
-        # One vector, so that it takes one addition and one copy from the device.
-        totals = totals + torch.cat([tensor.flatten() for tensor in tensors])
-    flat = np.split(totals.cpu().numpy(), np.cumsum([tensor.numel() for tensor in tensors[:-1]]))
-    arrays = [values.reshape(tensor.shape) for values, tensor in zip(flat, tensors, strict=True)]
-    order = term_order(present, equation.terms)
-    return [(g, c[:, order], own) for g, c, own in zip(arrays[::3], arrays[1::3], arrays[2::3], strict=True)]
-
-
-def screen(equation: Equation, rows: Rows, at: Expansion, candidates: Sequence[Term]) -> list[Term]:
-    """The candidates that promise most, when added alone or put in place of a term on the same subject."""
-    selection, known = _Selection(equation, at, len(equation.terms)), {term.key for term in equation.terms}
-    optional = selection.optional()
-    standing = {None: 0.0} | {index: m + SWAP_GAIN for index, (m, _) in selection.margins(optional).items()}
-    weights, found = equation.weights.cpu().numpy(), []
-    fits = {index: selection.posterior(selection.chosen - {index}) for index in standing}
-    for term, (gradient, crossed, own) in zip(
-        candidates, _measure(equation, rows, at, candidates), strict=True
-    ):
-        for rival in [None, *(index for index in optional if equation.terms[index].subject == term.subject)]:
-            inside, covariance, mean = fits[rival]
-            overlap = crossed[:, inside]
-            signal, shared = crossed @ weights - gradient - overlap @ mean, overlap @ covariance
-            if term.pool:
-                gains, best = _best_penalty((own - (shared * overlap).sum(1))[:, None], signal[:, None], term)
-                # Units on different columns are different ideas; units along one column are rivals.
-                taken = 1 if any(layer.centres for layer in term.layers) else 4
-                options = [(term.unit(int(i)), gains[i], best[i]) for i in np.argsort(-gains)[:taken]]
-            else:
-                options = [(term, *_weigh(own - shared @ overlap.T, signal, term))]
-            for option, gain, penalty in options:
-                margin = gain - option.cost - standing[rival]
-                if margin > 0 and option.key not in known:
-                    known.add(option.key)
-                    found.append((_urgency(margin, option), replace(option, penalty=float(penalty))))
-    return [term for _, term in sorted(found, key=lambda pair: -pair[0])[:SHORTLIST]]
-
-
-def with_doubts(equation: Equation, rows: Rows, doubts: Sequence[Term]) -> Equation:
-    """Add `doubts` at zero, each with a prior wide enough for an effect that just escapes detection."""
-    if not doubts:
-        return equation
-    at = expand(equation, rows)
-    covariance = torch.linalg.inv(at.curvature + penalties(equation).diag()).cpu().numpy()
-    terms = []
-    for term, (_, crossed, own) in zip(doubts, _measure(equation, rows, at, doubts), strict=True):
-        information = np.linalg.eigvalsh(own - crossed @ covariance @ crossed.T)[-1]
-        terms.append(replace(term, penalty=max(float(information) / UNDETECTED, LEAST_SHAPE_PENALTY)))
-    return equation.with_terms(terms)
-
-
-class _Selection:
+class Selection:
     """Forward and backward moves among terms, on one expansion."""
 
     def __init__(self, equation: Equation, at: Expansion, present: int) -> None:
@@ -149,7 +81,7 @@ class _Selection:
                 overlap = self.curvature[np.ix_(own, inside)]
                 information = self.curvature[np.ix_(own, own)] - overlap @ covariance @ overlap.T
                 signal = self.signal[own] - overlap @ mean
-            gain, penalty = _weigh(information, signal, term)
+            gain, penalty = weigh(information, signal, term)
             margins[index] = (gain - term.cost, penalty)
         return margins
 
@@ -160,7 +92,7 @@ class _Selection:
         """Stops after a term that gains more than `leap`, since the expansion no longer holds beyond it."""
         while waiting := [index for index in offered if index not in self.chosen]:
             margins = self.margins(waiting)
-            index = max(margins, key=lambda i: _urgency(margins[i][0], self.terms[i]))
+            index = max(margins, key=lambda i: urgency(margins[i][0], self.terms[i]))
             margin, penalty = margins[index]
             if margin <= 0:
                 return
@@ -206,7 +138,7 @@ class _Selection:
 
 def select(equation: Equation, rows: Rows, at: Expansion, present: int) -> Equation:
     """Keep the terms that earn their cost, with tuned penalties. Those after `present` are on offer."""
-    selection, leap = _Selection(equation, at, present), 10 + len(rows) / 200
+    selection, leap = Selection(equation, at, present), 10 + len(rows) / 200
     selection.grow(range(present, len(equation.terms)), leap)
     grown = set(selection.chosen)
     selection.swap(range(present, len(equation.terms)))

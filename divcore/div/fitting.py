@@ -6,9 +6,8 @@ from functools import partial
 from torch import Tensor
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import Roles
 from divcore.div.chain import Chain, Problem
-from divcore.div.equation import Equation
+from divcore.div.equation import Equation, Roles
 from divcore.div.flips import find_flip
 from divcore.div.generator import Generator
 from divcore.div.growth import PILOT_ROWS, fit_equation

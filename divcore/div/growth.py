@@ -6,11 +6,13 @@ import torch
 from torch import Tensor
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import LINK_COST, Catalogue, Roles, smooth_warp
-from divcore.div.equation import Equation
-from divcore.div.evidence import screen, select
+from divcore.div.candidates import smooth_warp
+from divcore.div.catalogue import LINK_COST, Catalogue
+from divcore.div.equation import Equation, Roles
+from divcore.div.evidence import select
 from divcore.div.rows import Rows
 from divcore.div.score import Linearisation
+from divcore.div.screening import screen
 from divcore.div.starts import linear_start, linked_start, tilted_start
 from divcore.div.training import expand, penalties, total_loss, train
 
@@ -37,9 +39,7 @@ def fit_equation(axis: Axis, rows: Rows, roles: Roles, clusters: Tensor | None) 
     linear = linear_start(axis, rows.thinned(PILOT_ROWS), roles)
     design_effect = 1.0
     if clusters is not None:
-        design_effect = float(
-            _design_effect(train(linear, rows, [], steps=12, tolerance=1.0), rows, clusters)
-        )
+        design_effect = _design_effect(train(linear, rows, [], steps=12, tolerance=1.0), rows, clusters)
         rows = replace(rows, weights=rows.weights / design_effect)
     # The strongest terms show in a few rows, where finding them is cheap.
     rivals = _scout(linear, rows.thinned(SCOUT_ROWS) if len(rows) > 1.5 * SCOUT_ROWS else rows, roles)
@@ -57,19 +57,16 @@ def _scout(linear: Equation, rows: Rows, roles: Roles) -> list[Grown]:
     if roles.linear or roles.mean_only or linear.axis.binary:
         return [_grow(Grown(linear), rows, roles, SCOUT_ROUNDS)]
     additive = _grow(Grown(linear), rows, replace(roles, mean_only=True), SCOUT_ROUNDS)
-    catalogue = Catalogue(additive.equation, rows, roles)
-    wanted = screen(
-        additive.equation, rows, expand(additive.equation, rows), catalogue.offers(additive.equation)
-    )
+    offers = Catalogue(additive.equation, rows, roles).offers(additive.equation)
+    wanted = screen(additive.equation, rows, expand(additive.equation, rows), offers)
     if all(term.head == "location" for term in wanted):
         return [additive]
     unlinked = replace(roles, link=False)
     rivals = [_grow(additive, rows, unlinked, SCOUT_ROUNDS)]
     rivals.append(_grow(Grown(linked_start(linear, rows)), rows, roles, SCOUT_ROUNDS))
     if roles.noises:
-        rivals.append(
-            _grow(Grown(tilted_start(additive.equation, rows, roles)), rows, unlinked, SCOUT_ROUNDS)
-        )
+        tilted = Grown(tilted_start(additive.equation, rows, roles))
+        rivals.append(_grow(tilted, rows, unlinked, SCOUT_ROUNDS))
     if not linear.axis.discrete and any(term.head == "link" for term in wanted):
         rivals.append(_grow(Grown(additive.equation.with_terms([smooth_warp("link", 0.5)])), rows, roles, 1))
     return rivals
@@ -112,9 +109,8 @@ def _grow(grown: Grown, rows: Rows, roles: Roles, rounds: int) -> Grown:
     return Grown(equation, tuple(history))
 
 
-def _design_effect(equation: Equation, rows: Rows, clusters: Tensor) -> Tensor:
+def _design_effect(equation: Equation, rows: Rows, clusters: Tensor) -> float:
     """How many rows it takes to hold one independent row's information."""
     parts = (Linearisation(equation, chunk) for chunk in rows.chunks())
-    scores = torch.cat([(part.errors * part.slopes("location").sum(-1)).sum(0) for part in parts])
-    totals = torch.bincount(clusters.cpu(), scores.cpu())
-    return (totals.square().sum() / scores.square().sum().cpu()).clamp(min=1)
+    scores = torch.cat([(part.errors * part.slopes("location").sum(-1)).sum(0) for part in parts]).cpu()
+    return max(float(torch.bincount(clusters.cpu(), scores).square().sum() / scores.square().sum()), 1.0)

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import Roles, smooth_warp, starting_terms
-from divcore.div.equation import Equation
+from divcore.div.candidates import smooth_warp
+from divcore.div.equation import Equation, Roles
 from divcore.div.layers import Activations, Layer, Term
 from divcore.div.rows import Rows
 from divcore.div.training import penalties
+from divcore.div.units import segments, whole
 from divcore.div.warp import Grid
 
 
@@ -19,7 +20,7 @@ def linear_start(axis: Axis, rows: Rows, roles: Roles) -> Equation:
     device, positions = str(rows.mass.device), rows.typical()
     grids = Grid.for_link(axis, positions.cpu().numpy(), device), Grid.for_noise(device)
     empty = Equation(axis, *grids, (), positions[:0])
-    return _relocate(empty.with_terms(starting_terms(empty, rows, roles)), rows)
+    return _relocate(empty.with_terms(_starting_terms(empty, rows, roles)), rows)
 
 
 def linked_start(linear: Equation, rows: Rows) -> Equation:
@@ -51,6 +52,24 @@ def tilted_start(additive: Equation, rows: Rows, roles: Roles) -> Equation:
     weights[0] += level * law.scale.mean()
     spread = float((1 + torch.stack(slopes).square().sum()).sqrt())
     return replace(tilted, weights=weights, noise_grid=Grid.for_noise(str(weights.device), spread))
+
+
+def _starting_terms(equation: Equation, rows: Rows, roles: Roles) -> tuple[Term, ...]:
+    terms = [Term("location")]
+    for source in (roles.driver, "w", *roles.noises):
+        if source in rows.inputs:
+            # Many instruments, fitted freely, would learn the confounder by heart.
+            shrunk = source == "z" and rows.inputs[source].shape[-1] > 3
+            terms.append(Term("location", (whole(rows, source),), tuned=shrunk))
+    terms += [Term("location", (whole(rows, source),), penalty=0.1) for source in roles.anchors]
+    axis = equation.axis
+    if not axis.binary:
+        terms.append(Term("scale"))
+    inner = axis.lower[axis.lower.isfinite() & axis.upper.isfinite()]
+    if len(inner) and not axis.discrete:
+        atoms = torch.searchsorted(equation.link_grid.knots, inner - 1e-9).unique().tolist()
+        terms.append(Term("link", (segments(atoms),), penalty=0.1))
+    return tuple(terms)
 
 
 def _mean_features(terms: list[Term], rows: Rows) -> Tensor:

@@ -196,7 +196,8 @@ class _Planner:
     ) -> None:
         method, unit = case.methods[label], f"{case.label} seed {seed}"
         seeded = method.cls.seeded
-        recipe = {"data": data.key, "fit": fit.key, "questions": case.questions.model_dump(mode="json")}
+        questions = case.questions.model_dump(mode="json")
+        recipe: dict[str, Any] = {"data": data.key, "fit": fit.key, "questions": questions}
         if tests:
             recipe |= {"tests": [test.checksum for test in tests], "experiment": case.dataset.experiment}
         components = {"method": method, "truth": case.scenario}

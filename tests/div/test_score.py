@@ -7,7 +7,8 @@ import pytest
 import torch
 
 from divcore.div.axis import Axis
-from divcore.div.candidates import Roles, smooth_warp
+from divcore.div.candidates import smooth_warp
+from divcore.div.equation import Roles
 from divcore.div.layers import Layer, Term
 from divcore.div.rows import Rows, phases
 from divcore.div.score import Quadrature, loss
