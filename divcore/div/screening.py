@@ -5,6 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from divcore.div.equation import Equation
 from divcore.div.evidence import LEAST_SHAPE_PENALTY, SWAP_GAIN, Selection, best_penalty, urgency, weigh
