@@ -1,4 +1,4 @@
-"""Coverage and width of DIV's 95% intervals over fresh data sets of 1,000 rows."""
+"""Coverage and width of DIV's 95% intervals over fresh data sets."""
 
 import argparse
 
@@ -19,9 +19,9 @@ DESIGNS = {
 }
 
 
-def measure(design: str, count: int, first_seed: int, replicates: int) -> dict[str, object]:
+def measure(design: str, rows: int, count: int, first_seed: int, replicates: int) -> dict[str, object]:
     name, settings = DESIGNS[design]
-    truth = scenario(name, n=1000, **settings)
+    truth = scenario(name, n=rows, **settings)
     treatments = scenario(name, n=100_000, **settings).simulate(np.random.default_rng(0)).x.to_numpy()
     x0, x1 = (0, 1) if truth.treatments == ("binary",) else np.quantile(treatments, [0.25, 0.75])
     draws = truth.intervene([x0, x1], 2_000_000, np.random.default_rng(0))[..., 0]
@@ -47,12 +47,13 @@ def measure(design: str, count: int, first_seed: int, replicates: int) -> dict[s
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--design", choices=DESIGNS, action="append")
+    parser.add_argument("--rows", type=int, default=1000)
     parser.add_argument("--sets", type=int, default=100)
     parser.add_argument("--replicates", type=int, default=50)
     parser.add_argument("--first-seed", type=int, default=FIRST_SEED)
     options = parser.parse_args()
     for design in options.design or DESIGNS:
-        row = measure(design, options.sets, options.first_seed, options.replicates)
+        row = measure(design, options.rows, options.sets, options.first_seed, options.replicates)
         print(pd.DataFrame([row]).round(3).to_string(index=False), flush=True)
 
 

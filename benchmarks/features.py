@@ -19,6 +19,7 @@ import tempfile
 import time
 import warnings
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,14 @@ def design(rows: int, covariate_count: int) -> Any:
     return Saturating(n=rows)
 
 
+def write_data(path: Path, rows: int, covariates: int) -> None:
+    import numpy as np
+    import pandas as pd
+
+    sample = design(rows, covariates).simulate(np.random.default_rng(0))
+    pd.concat([sample.y, sample.x, sample.z, sample.w], axis=1).round(6).to_csv(path, index=False)
+
+
 class Bench:
     """One data size, in a scratch folder."""
 
@@ -52,11 +61,8 @@ class Bench:
         self.names = [f"W{place + 1}" for place in range(covariates)]
 
     def line(self, interface: str, feature: str, *cells: str) -> None:
-        padded = (*cells, "", "")[:3]
-        print(
-            f"| {self.rows:,} | {self.covariates} | {interface} | {feature} | {' | '.join(padded)} |",
-            flush=True,
-        )
+        padded = " | ".join((*cells, "", "")[:3])
+        print(f"| {self.rows:,} | {self.covariates} | {interface} | {feature} | {padded} |", flush=True)
 
     def measured(self, interface: str, feature: str, cpu: float, wall: float, peak_kib: int) -> None:
         self.line(interface, feature, f"{cpu:.3f}", f"{wall:.3f}", f"{peak_kib / 1024:,.0f}")
@@ -87,40 +93,23 @@ class Bench:
             process.returncode = os.waitstatus_to_exitcode(ended)
             if process.returncode != status:
                 sys.exit(f"{feature} ended with status {process.returncode}:\n{log.read_text()[-2000:]}")
-            self.measured(
-                interface,
-                feature,
-                usage.ru_utime + usage.ru_stime,
-                time.perf_counter() - start,
-                usage.ru_maxrss,
-            )
+            cpu, wall = usage.ru_utime + usage.ru_stime, time.perf_counter() - start
+            self.measured(interface, feature, cpu, wall, usage.ru_maxrss)
             output.seek(0)
             return output.read().strip().rpartition("\n")[2]
 
-    def write_data(self) -> None:
-        import numpy as np
-        import pandas as pd
-
-        sample = design(self.rows, self.covariates).simulate(np.random.default_rng(0))
-        frame = pd.concat([sample.y, sample.x, sample.z, sample.w], axis=1)
-        frame.round(6).to_csv(self.folder / "data.csv", index=False)
-
     def python(self) -> None:
         self.command("python", "import, in a new process", "-c", "from divcore import DIV; import torch")
-        import numpy as np
         import torch  # noqa: F401  (so that no fit below pays for the import)
 
         from divcore import DIV
         from divcore.data.ingest import ingest
         from divcore.diagnostics.checks import diagnose
         from divcore.diagnostics.held_out import held_out_fit
-        from divcore.estimate.answers import estimate_fit
-        from divcore.study.questions import Questions
         from divcore.study.registry import METHODS, load_class
 
-        sample = self.call(
-            "read and check", ingest, self.folder / "data.csv", **self.roles, covariates=self.names
-        ).sample
+        path = self.folder / "data.csv"
+        sample = self.call("read and check", ingest, path, **self.roles, covariates=self.names).sample
         self.call("diagnostics", diagnose, sample)
         # The authors' recipe takes most of an hour at 10,000 rows; benchmarks.reference measures it.
         for name in self.options.method or [name for name in METHODS if name != "div_reference"]:
@@ -130,40 +119,33 @@ class Bench:
             else:
                 self.call(f"fit {name}", method.fit_sample, sample)
         self.call("held-out check", held_out_fit, DIV(), sample)
-        replicates = self.options.replicates
-        model = self.call(
-            f"fit div with {replicates} replicates", DIV(replicates=replicates).fit_sample, sample
-        )
-        if model is None:
-            return
-        x, levels = np.linspace(-2, 2, 200), [0.1, 0.5, 0.9]
+        model = DIV(replicates=self.options.replicates)
+        if self.call(f"fit div with {self.options.replicates} replicates", model.fit_sample, sample):
+            self.queries(model, sample)
+
+    def queries(self, model: Any, sample: Any) -> None:
+        import numpy as np
+
+        from divcore.estimate.answers import estimate_fit
+        from divcore.study.questions import Questions
+
+        x, levels, file = np.linspace(-2, 2, 200), [0.1, 0.5, 0.9], self.folder / "model.safetensors"
+        truth = design(self.rows, self.covariates)
         self.call("sample, 200 points by 1,000 draws", model.sample, x)
         self.call("mean, 200 points", model.mean, x)
         self.call("quantile, 200 points by 3 levels", model.quantile, x, levels)
         self.call("cdf, 200 points by 200 values", model.cdf, x, x)
-        self.call(
-            "mean given covariates, 100 points",
-            model.mean,
-            x[:100],
-            sample.w.iloc[np.arange(100) % self.rows],
-        )
+        self.call("mean given covariates, 100 points", model.mean, x[:100], sample.w[:100])
         self.call("ate", model.ate, 1, 0)
         self.call("qte", model.qte, 1, 0, levels)
         self.call("interval of the qte", model.interval, "qte", 1, 0, levels)
         self.call("interval of the mean, 200 points", model.interval, "mean", x)
         self.call("summary", model.summary)
         self.call("plot, with imports", model.plot)
-        self.call("save", model.save, self.folder / "model.safetensors")
-        self.call("load", DIV.load, self.folder / "model.safetensors")
+        self.call("save", model.save, file)
+        self.call("load", model.load, file)
         self.call("a study's questions", estimate_fit, model, sample, Questions())
-        self.call(
-            "the same, with scores",
-            estimate_fit,
-            model,
-            sample,
-            Questions(),
-            design(self.rows, self.covariates),
-        )
+        self.call("the same, with scores", estimate_fit, model, sample, Questions(), truth)
 
     def study(self, name: str, **changes: Any) -> str:
         """Write a study of the data file, as JSON, which is YAML too."""
@@ -184,45 +166,22 @@ class Bench:
         run("a config error", "run", self.study("wrong.yaml", seedz=2), status=2)
         run("read and plan", "run", study, "--dry-run")
         first = run("run, 2 seeds", "run", study, *cores)
-        for step, seconds in json.loads(Path(self.folder, first, "manifest.json").read_text())[
-            "cpu_seconds"
-        ].items():
+        manifest = json.loads(Path(self.folder, first, "manifest.json").read_text())
+        for step, seconds in manifest["cpu_seconds"].items():
             self.line("divcore", f"of which {step}", f"{seconds:.3f}")
         run("run again", "run", study, *cores)
-        second = run(
-            "run with a new question", "run", self.study("asks.yaml", questions={"thresholds": [0]}), *cores
-        )
+        asking = self.study("asks.yaml", questions={"thresholds": [0]})
+        second = run("run with a new question", "run", asking, *cores)
         run("audit", "audit", first)
         run("audit --recompute", "audit", first, "--recompute")
         run("diff", "diff", first, second)
         roles = [word for role, (name,) in self.roles.items() for word in (f"--{role}", name)]
         roles += [word for name in self.names for word in ("--covariate", name)]
-        run(
-            "fit, 2 seeds",
-            "fit",
-            "data.csv",
-            *roles,
-            "--seeds",
-            2,
-            "--replicates",
-            self.options.replicates,
-            "--results",
-            "own",
-            *cores,
-        )
+        run("fit, with its defaults", "fit", "data.csv", *roles, "--results", "own", *cores)
 
     def snakemake(self) -> None:
-        study = self.study("study.yaml")
-        words = (
-            "-m",
-            "snakemake",
-            "-s",
-            ROOT / "Snakefile",
-            "--configfile",
-            study,
-            "--cores",
-            self.options.cores,
-        )
+        words = ("-m", "snakemake", "-s", ROOT / "Snakefile", "--cores", self.options.cores)
+        words += ("--configfile", self.study("study.yaml"))
         self.command("snakemake", "read and plan", *words, "--dry-run")
         self.command("snakemake", "run, 2 seeds", *words)
         if not list(self.folder.glob("results/features/*/manifest.json")):
@@ -257,15 +216,13 @@ def main() -> None:
     options = parser.parse_args()
     signal.signal(signal.SIGALRM, _out_of_time)
     warnings.simplefilter("ignore")
-    print(
-        "| Rows | Covariates | Interface | Feature | CPU s | Wall s | Peak MiB |\n" + "|---" * 7 + "|",
-        flush=True,
-    )
+    print("| Rows | Covariates | Interface | Feature | CPU s | Wall s | Peak MiB |")
+    print("|---" * 7 + "|", flush=True)
     for rows in options.rows:
         for covariates in options.covariates:
             with tempfile.TemporaryDirectory() as folder:
                 bench = Bench(options, rows, covariates, Path(folder))
-                in_child(bench.write_data)
+                in_child(partial(write_data, bench.folder / "data.csv", rows, covariates))
                 for interface in options.interface:
                     in_child(getattr(bench, interface))
                     shutil.rmtree(Path(folder, "results"), ignore_errors=True)  # each starts from nothing

@@ -54,11 +54,8 @@ def main() -> None:
     for name, sample in data_sets():
         low, high = (0, 1) if sample.shape.treatments == ("binary",) else np.quantile(sample.x, [0.25, 0.75])
         classical, model = TwoStageLeastSquares().fit_sample(sample), DIV()
-        seconds, effects = timed_fit(model, sample), np.empty(seeds)
-        # The fit is the same for every seed, which sets only the draws.
-        for seed in range(seeds):
-            model.seed = seed
-            effects[seed] = model.ate(high, low)
+        seconds = timed_fit(model, sample)
+        effects = np.array([DIV(seed).fit_from(model, sample).ate(high, low) for seed in range(seeds)])
         error, span = classical.standard_error("ate", high, low), high - low
         rows.append(
             {

@@ -12,6 +12,7 @@ import json
 import os
 import random
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -19,7 +20,10 @@ import tempfile
 import time
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+
+from benchmarks.features import in_child, write_data
 
 DIVCORE = [sys.executable, "-m", "divcore"]
 TIMED_TABLES = ("timings", "league")
@@ -53,7 +57,7 @@ def divcore(folder: Path, *arguments: object, status: int = 0) -> Measured:
         return Measured(wall, usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024, out.read())
 
 
-def study(folder: Path, seeds: int, methods: list[str], **dataset: object) -> str:
+def study(folder: Path, seeds: int, methods: object, **dataset: object) -> str:
     content = {"name": "timed", "seeds": seeds, "methods": methods, "datasets": {"data": dataset}}
     (folder / "study.yaml").write_text(json.dumps(content))
     return "study.yaml"
@@ -96,12 +100,29 @@ def planning(folder: Path) -> Rows:
 
 
 def seeds(folder: Path) -> Rows:
-    cpu = {}
-    for count in (1, 10):
-        file = study(folder, count, ["div"], simulate="illustration", n=10_000)
-        cpu[count] = divcore(folder, "run", file, "--cores", 2, "--results", count).cpu
-    ratio = f"{cpu[10] / cpu[1]:.1f} times ({cpu[10]:.0f} s and {cpu[1]:.0f} s)"
-    yield "CPU time of ten seeds against one", ratio, "5 times"
+    roles = {"outcome": "Y", "treatment": "X", "instrument": "Z", "covariates": ["W1", "W2"]}
+    cases = [
+        (f"a file of {rows:,} rows", rows, replicates)
+        for rows in (10_000, 1_000_000)
+        for replicates in (0, 25)
+    ]
+    for name, rows, replicates in [*cases, ("a simulator, so ten data sets", 0, 0)]:
+        dataset = {"simulate": "illustration", "n": 10_000}
+        if rows:
+            in_child(partial(write_data, folder / "data.csv", rows, 2))
+            dataset = {"file": "data.csv", **roles}
+        runs = []
+        for count in (1, 10):
+            file = study(folder, count, {"div": {"replicates": replicates}}, **dataset)
+            runs.append(divcore(folder, "run", file, "--cores", 2))
+            shutil.rmtree(folder / "results")
+        one, ten = runs
+        cost = f"{one.cpu:.0f} s and {ten.cpu:.0f} s of CPU, {one.mebibytes} and {ten.mebibytes} MiB"
+        yield (
+            f"Ten seeds against one: {name}, {replicates} replicates",
+            f"{ten.cpu / one.cpu:.1f} times ({cost})",
+            "5 times" if rows else "10 times",
+        )
 
 
 def kills(folder: Path, count: str = "20") -> Rows:
