@@ -116,7 +116,7 @@ class Method:
         return None
 
     def fit_from(self, shared: Self, sample: Sample) -> Self:
-        """The same as `fit_sample`, but for the work that `shared` has done on the same sample."""
+        """What `fit_sample` gives, where `shared` is a fit of this sample with the `shared_settings`."""
         return self.fit_sample(sample)
 
     def sample(self, x: Any, w: Any = None, draws: int = 1000) -> np.ndarray:

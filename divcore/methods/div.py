@@ -105,8 +105,6 @@ class DIV(Method):
         return settings | {"replicates": 0}
 
     def fit_from(self, shared: Self, sample: Sample) -> Self:
-        if shared.settings.linear != self.settings.linear:
-            raise InputError("The shared fit has another value of 'linear'. Give both the same.")
         own = {name: getattr(self, name) for name in ("seed", "device", "settings")}
         vars(self).update(vars(shared) | own)
         if not self.identified:

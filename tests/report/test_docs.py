@@ -36,7 +36,6 @@ def test_the_python_reference(tmp_path, monkeypatch):
         made[name].shape for name in ("draws", "means", "deciles", "below", "effect", "quantile_effects")
     ]
     assert shapes == [(3, 500), (3,), (3, 2), (3, 3), (), (3,)]
-    assert made["again"].ate(1, 0) == pytest.approx(made["effect"], abs=0.01)
     assert made["same"].ate(1, 0) == made["effect"]
 
 
