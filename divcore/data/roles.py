@@ -22,6 +22,20 @@ def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.D
     return dropped | _collinear(x, z, w.drop(columns=list(dropped)))
 
 
+def check_clusters(z: pd.DataFrame, clusters: np.ndarray) -> None:
+    """One cluster cannot show how clusters vary, and its errors would come out near zero."""
+
+    def sets_one_apart(values: np.ndarray) -> bool:
+        ends = [values != end for end in (values.min(), values.max())]
+        return any(np.ptp(clusters[others]) == 0 for others in ends)
+
+    if all(sets_one_apart(as_numbers(z[name])) for name in z.columns):
+        raise InputError(
+            f"instrument {z.columns[0]!r} is the same in all clusters but one, so its effect cannot be told "
+            "from that cluster's own. Use more clusters or, if clusters differ in nothing else, none."
+        )
+
+
 def _is_constant(column: pd.Series) -> bool:
     values = as_numbers(column)
     return bool((values == values[0]).all())
@@ -122,9 +136,16 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, s
     span = Span(scatter)
     span.add(place for name in covariates for place in places[name])
     for name in x.columns:
-        if not span.add(places[name]):
+        added = span.add(places[name])
+        if not added:
             raise InputError(
                 f"the other treatments and the covariates determine treatment {name!r} exactly, so their "
                 "effects cannot be told apart. Leave it out."
+            )
+        if lost := set(places[name]) - set(added):
+            level = x[name].cat.categories[1 + places[name].index(min(lost))]
+            raise InputError(
+                f"the covariates or other treatments determine some levels of treatment {name!r} ({level!r} "
+                "among them), as when one site has an arm to itself. Leave out those rows or that covariate."
             )
     return dropped

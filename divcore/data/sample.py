@@ -13,7 +13,7 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.limits import MAX_ROWS, MIN_ROWS
-from divcore.data.roles import redundant_columns
+from divcore.data.roles import check_clusters, redundant_columns
 from divcore.data.shape import Shape
 from divcore.data.values import as_numbers, first_row, is_categorical, kind_of, typed
 from divcore.errors import InputError
@@ -131,10 +131,13 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
     if dropped:
         reasons = "; ".join(f"{name!r} ({reason})" for name, reason in dropped.items())
         warnings.warn(f"Left out redundant columns: {reasons}.", stacklevel=2)
+    codes = _cluster_codes(frames["clusters"].iloc[:, 0]) if "clusters" in frames else None
+    if codes is not None:
+        check_clusters(frames["z"], codes)
     return Sample(
         **{role: _described(frames[role], dropped, _has_names(given.get(role))) for role in ROLES},
         weights=frames["weights"].iloc[:, 0].to_numpy(copy=True) if "weights" in frames else None,
-        clusters=_cluster_codes(frames["clusters"].iloc[:, 0]) if "clusters" in frames else None,
+        clusters=codes,
         dropped=dropped,
         outcome_levels=outcome_levels,
         missing=missing,

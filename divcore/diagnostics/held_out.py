@@ -16,7 +16,7 @@ import pandas as pd
 from scipy import special
 
 from divcore.data.sample import Sample
-from divcore.data.values import as_numbers
+from divcore.data.values import as_numbers, is_categorical
 from divcore.diagnostics.adjustment import row_weights
 from divcore.diagnostics.finding import Finding, as_table, not_computed
 from divcore.errors import NotIdentifiedWarning
@@ -36,16 +36,24 @@ def held_out_fit(method: Any, sample: Sample) -> pd.DataFrame:
     """Fit `method` to some rows and check its `simulate` on others. Columns are those of `Finding`."""
     rng = np.random.default_rng(0)
     available, held_out = _split(sample, rng)
-    with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):
-        training = sample.take(available[:TRAINING_ROWS])
-        if not method.fit_sample(training).identified and len(training) < len(available):
-            method.fit_sample(training := sample.take(available))
-    if not method.identified:
-        reason = (
-            "The instrument shows no effect in the rows set aside for training, so the fit was not checked."
-        )
-        return as_table([not_computed(CHECK, "all columns", reason)])
+    for count in sorted({min(TRAINING_ROWS, len(available)), len(available)}):
+        training = sample.take(available[:count])
+        with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):
+            if _can_be_fitted(training) and method.fit_sample(training).identified:
+                return _check(method, training, held_out, rng)
+    reason = (
+        "Without the held-out rows a rare value is gone or the instrument shows no effect. No check was made."
+    )
+    return as_table([not_computed(CHECK, "all columns", reason)])
 
+
+def _can_be_fitted(rows: Sample) -> bool:
+    """Every generated column must vary, and take each of its levels."""
+    columns = [frame[name] for frame in (rows.x, rows.y) for name in frame.columns]
+    return all(c.nunique() >= (len(c.cat.categories) if is_categorical(c) else 2) for c in columns)
+
+
+def _check(method: Any, training: Sample, held_out: Sample, rng: np.random.Generator) -> pd.DataFrame:
     generated = method.simulate(held_out.z, held_out.w if held_out.w.shape[1] else None, DRAWS)
     # The fit has its own sampling error, which adds to that of the held-out rows.
     size = 1 / (1 / _effective_size(held_out) + 1 / _effective_size(training))

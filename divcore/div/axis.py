@@ -16,6 +16,8 @@ from divcore.div.rows import spread
 
 MAX_LEVELS = 200
 ATOM_SHARE = 0.02
+LOPSIDED_BELOW = 0.2
+FAR_OUT = 5.0  # standard deviations
 RANKED_ROWS = 20_000
 
 
@@ -39,6 +41,8 @@ class Axis:
     discrete: bool  # nothing but atoms
     whole: bool
     floor: float
+    unusual: float  # the share of rows outside the largest atom
+    long_tailed: bool  # it has several levels, some too far out for normal noise to reach
 
     @classmethod
     def of(cls, values: Tensor, open_ended: bool = False) -> "Axis":
@@ -49,26 +53,48 @@ class Axis:
         discrete = len(levels) <= max(2, min(MAX_LEVELS, len(values) // 5))
         heavy = counts >= (0 if discrete else max(8, ATOM_SHARE * len(values)))
         atoms, sizes, reached = (part[heavy].cpu().numpy() for part in (levels, counts, counts.cumsum(0)))
+        # The normal scores of each atom's ends.
+        scores = ndtri((np.stack([reached - sizes, reached]) / len(values)).clip(1e-9, 1 - 1e-9))
+        unusual = float(1 - sizes.max(initial=0) / len(values))
+        centre, scale, lopsided = plain.centre, plain.scale, unusual < LOPSIDED_BELOW
+        if lopsided:
+            usual, (start, end) = atoms[sizes.argmax()], scores[:, sizes.argmax()]
+            scale = _tail_scale(values, usual, discrete)
         if discrete:
             atoms = _with_unseen_levels(atoms, sizes, floor) if open_ended else atoms
-            edges = ((atoms[1:] - plain.centre) + (atoms[:-1] - plain.centre)) / 2 / plain.scale
-            lower, upper = np.r_[-np.inf, edges], np.r_[edges, np.inf]
-            gaps = np.zeros(len(atoms) + 1)
+            edges = ((atoms[1:] - centre) + (atoms[:-1] - centre)) / 2 / scale
+            if lopsided:
+                below, above = np.split(edges, [atoms.searchsorted(usual)])
+                edges = np.r_[below - below[-1:] + start, above - above[:1] + end]
+            lower, upper, gaps = np.r_[-np.inf, edges], np.r_[edges, np.inf], np.zeros(len(atoms) + 1)
         else:
-            below, above = ndtri((np.stack([reached - sizes, reached]) / len(values)).clip(1e-3, 1 - 1e-3))
-            gaps = np.r_[0, np.cumsum(np.where((atoms == first) | (atoms == last), 1e-6, above - below))]
-            points = (atoms - plain.centre) / plain.scale
-            lower = np.where(atoms == first, -np.inf, points + gaps[:-1])
-            upper = np.where(atoms == last, np.inf, points + gaps[1:])
+            gaps = np.r_[0, np.cumsum(np.where((atoms == first) | (atoms == last), 1e-6, np.ptp(scores, 0)))]
+            if lopsided:
+                centre = float(usual - scale * ((end if usual == first else start) - gaps[sizes.argmax()]))
+            lower = np.where(atoms == first, -np.inf, (atoms - centre) / scale + gaps[:-1])
+            upper = np.where(atoms == last, np.inf, (atoms - centre) / scale + gaps[1:])
         atom_values, starts, ends, room = map(values.new_tensor, (atoms, lower, upper, gaps))
         whole = bool((levels == levels.round()).all())
-        return cls(plain.centre, plain.scale, atom_values, starts, ends, room, discrete, whole, floor)
+        far = lopsided or max(last - centre, centre - first) > FAR_OUT * scale
+        long_tailed = far and len(levels) > 2 and (discrete or lopsided)
+        return cls(
+            centre, scale, atom_values, starts, ends, room, discrete, whole, floor, unusual, long_tailed
+        )
 
     @classmethod
     def continuous(cls, values: Tensor) -> "Axis":
         """The whole line, with no atoms."""
         (centre, scale), none = map(float, centres_and_scales(values)), values.new_zeros(0)
-        return cls(centre, scale, none, none, none, values.new_zeros(1), False, False, -np.inf)
+        return cls(centre, scale, none, none, none, values.new_zeros(1), False, False, -np.inf, 1.0, False)
+
+    @property
+    def lopsided(self) -> bool:
+        """One atom holds nearly all rows, so that mean and variance say little.
+
+        The line is then laid out such that standard normal positions give that atom its share, and the
+        other values their average distance from it.
+        """
+        return self.unusual < LOPSIDED_BELOW
 
     @property
     def binary(self) -> bool:
@@ -108,6 +134,16 @@ class Axis:
         below = torch.searchsorted(self.upper, positions.contiguous())
         nearest = below.clamp(max=len(self.atoms) - 1)
         return below, nearest, (self.lower[nearest] <= positions) & (positions <= self.upper[nearest])
+
+
+def _tail_scale(values: Tensor, usual: float, discrete: bool) -> float:
+    """The spread of a normal law whose tails reach as far beyond the usual value as the other values do."""
+    distances = (values[values != usual] - usual).abs()
+    # A level's interval begins halfway to the next.
+    reach = centres_and_scales(distances)[0] - discrete * distances.min() / 2
+    share = max(int((values < usual).sum()), int((values > usual).sum())) / len(values)
+    edge = -ndtri(share)
+    return float(reach) / (np.exp(-(edge**2) / 2) / np.sqrt(2 * np.pi) / share - edge).item()
 
 
 def _with_unseen_levels(levels: np.ndarray, counts: np.ndarray, floor: float) -> np.ndarray:

@@ -106,12 +106,13 @@ def _refit(
     equation: Equation, rows: Rows, nodes: list[Quadrature] | None, rng: np.random.Generator
 ) -> Equation:
     """Each tuned ridge pulls toward a draw from its prior, so that intervals allow for the smoothing."""
-    terms = [term for term in equation.terms for _ in range(term.size)]
-    spreads = [term.tuned * (DISPERSION[term.head] / term.penalty) ** 0.5 for term in terms]
+    by_weight = [term for term in equation.terms for _ in range(term.size)]
+    spreads = [term.tuned * (DISPERSION[term.head] / term.penalty) ** 0.5 for term in by_weight]
     centre = equation.weights.new_tensor(rng.normal(0, spreads))
     for _ in range(MOST_STEPS):
         at = expand(equation, rows, nodes)
         (equation, fall), nodes = step(equation, rows, at, centre), at.nodes
-        if fall < 4 + len(terms) / 8:
+        # The whole way is a fall of about 1/2 a weight. A step much shorter than that leaves next to nothing.
+        if fall < 4 + len(by_weight) / 8:
             break
     return equation

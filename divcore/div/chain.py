@@ -40,6 +40,13 @@ class Observed:
     def seen_by(self, equation: int) -> Tensor:
         return ~self.columns[equation].isnan()
 
+    def design_effect_of_mean(self, values: Tensor) -> float:
+        """How many of these weighted, clustered rows tell as much about a mean as one plain row."""
+        shares = self.weights / self.weights.sum()
+        deviations = values - shares @ values
+        totals = torch.bincount(self.units.cpu(), (shares * deviations).cpu())
+        return max(len(values) * float(totals @ totals) / (float(shares @ deviations.square()) or 1.0), 1.0)
+
     def take(self, rows: Tensor) -> "Observed":
         clusters = None if self.clusters is None else self.clusters[rows]
         return Observed(

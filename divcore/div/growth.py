@@ -63,7 +63,8 @@ def _scout(linear: Equation, rows: Rows, roles: Roles) -> list[Grown]:
         return [additive]
     unlinked = replace(roles, link=False)
     rivals = [_grow(additive, rows, unlinked, SCOUT_ROUNDS)]
-    rivals.append(_grow(Grown(linked_start(linear, rows)), rows, roles, SCOUT_ROUNDS))
+    if not (linear.axis.lopsided and linear.axis.discrete):
+        rivals.append(_grow(Grown(linked_start(linear, rows)), rows, roles, SCOUT_ROUNDS))
     if roles.noises:
         tilted = Grown(tilted_start(additive.equation, rows, roles))
         rivals.append(_grow(tilted, rows, unlinked, SCOUT_ROUNDS))

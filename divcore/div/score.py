@@ -16,6 +16,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtr
 
+from divcore.div.axis import Axis
 from divcore.div.equation import MAX_SKEW, Conditional, Equation
 from divcore.div.jacobian import Block, Dense, Factored
 from divcore.div.layers import ROW_HEADS, Activations, Head, Term
@@ -84,7 +85,7 @@ class Linearisation:
         self._residual = law.bend(self._standardised)
         noise = law.to_noise(self._residual)
         probabilities = (ndtr(noise) * rows.mass).sum(-1)
-        self.nodes = nodes or _quadrature(thresholds, probabilities, rows)
+        self.nodes = nodes or _quadrature(thresholds, probabilities, rows, equation.axis)
         self.gaps = probabilities - self.nodes.below
         self.loss = self.nodes.loss(probabilities)
         root = (2 * self.nodes.weights).sqrt()
@@ -142,9 +143,11 @@ def _by_row(*tensors: Tensor) -> list[Tensor]:
     return [tensor.transpose(0, 1).contiguous() for tensor in tensors]
 
 
-def _quadrature(thresholds: Tensor, probabilities: Tensor, rows: Rows) -> Quadrature:
+def _quadrature(thresholds: Tensor, probabilities: Tensor, rows: Rows, axis: Axis) -> Quadrature:
     ends = torch.ones_like(probabilities[:1])
     padded = torch.cat([0 * ends, probabilities, ends])
     spans = (padded[2:] - padded[:-2]).clamp(min=0) / 2
-    weights = rows.weights * spans / (probabilities * (1 - probabilities)).clamp(min=2e-3)
+    # This bounds the pull of an outlier. The events of a rare column are none.
+    least_variance = min(2e-3, axis.unusual / 100)
+    weights = rows.weights * spans / (probabilities * (1 - probabilities)).clamp(min=least_variance)
     return Quadrature(thresholds, weights, (rows.upper <= thresholds).to(thresholds.dtype))

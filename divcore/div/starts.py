@@ -82,13 +82,27 @@ def _relocate(equation: Equation, rows: Rows) -> Equation:
     """Location by least squares on positions whose extremes are pulled in, and one scale for all rows."""
     weights = equation.weights.clone()
     heads = [(term.head, bool(term.layers)) for term in equation.terms for _ in range(term.size)]
-    located = [index for index, (head, _) in enumerate(heads) if head == "location"]
-    design = _mean_features([term for term in equation.terms if term.head == "location"], rows)
-    weighted, target = design * rows.weights, equation.link(rows.typical()).clamp(-5, 5)
-    ridge = penalties(equation)[located].diag()
     weights[[head != "link" for head, _ in heads]] = 0
-    weights[located] = torch.linalg.solve(weighted @ design.T + ridge, weighted @ target)
-    if not equation.axis.binary:
+    if equation.axis.lopsided:
+        weights[0], spread = _marginal_law(equation)
+    else:
+        located = [index for index, (head, _) in enumerate(heads) if head == "location"]
+        design = _mean_features([term for term in equation.terms if term.head == "location"], rows)
+        weighted, target = design * rows.weights, equation.link(rows.typical()).clamp(-5, 5)
+        ridge = penalties(equation)[located].diag()
+        weights[located] = torch.linalg.solve(weighted @ design.T + ridge, weighted @ target)
         spread = 1.25 * (target - weights[located] @ design).abs().mean()
+    if not equation.axis.binary:
         weights[heads.index(("scale", False))] = spread.clamp(min=1e-4).log()
     return replace(equation, weights=weights)
+
+
+def _marginal_law(equation: Equation) -> tuple[Tensor, Tensor]:
+    """The centre and spread of the normal law that the linked column has, whatever the inputs."""
+    centre, spread = equation.weights.new_tensor([0, 1])
+    if any(term.layers[0].columns == (Grid.NORMAL,) for term in equation.terms if term.head == "link"):
+        values, scores = equation.link.values, equation.link_grid.inputs[0, :, Grid.SCORE]
+        middles = (values[1:] + values[:-1]) / 2
+        spread = (middles[-1] - middles[0]) / (scores[-1] - scores[0])
+        centre = middles[0] - spread * scores[0]
+    return centre, spread

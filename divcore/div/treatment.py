@@ -93,4 +93,6 @@ def reference_rows(equation: Equation, inputs: Inputs, weights: Tensor) -> tuple
     typical = {name: values.mean((0, 1), keepdim=True) for name, values in inputs.items()}
     order = equation.given(typical | {"z": distinct[:, None]}).location[:, 0].argsort(stable=True)
     even = shares.new_full((REFERENCE_ROWS,), 1 / REFERENCE_ROWS)
-    return distinct[order[torch.searchsorted(shares[order].cumsum(0), even.cumsum(0) - even / 2)]], even
+    return distinct[
+        order[torch.searchsorted(shares[order].cpu().cumsum(0).to(even), even.cumsum(0) - even / 2)]
+    ], even

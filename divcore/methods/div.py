@@ -18,6 +18,7 @@ from divcore.div.progress import occasional_progress
 from divcore.errors import FitError, InputError
 from divcore.methods import arguments, functionals
 from divcore.methods.base import Method, State
+from divcore.methods.populations import resampled
 from divcore.methods.threads import one_thread
 from divcore.seeds import derive_seed
 
@@ -29,8 +30,17 @@ if TYPE_CHECKING:
     from divcore.div.generator import Generator
 
 MOST_REPLICATES = 10_000
+# Quasi-random draws tell more than rows do, though hardly more about a rare event.
 ROWS_A_DRAW = 11
-STORED = ("generator", "_training_rows", "_design_effects", "_refit_form", "_refits")
+MOST_DRAWS = 2**20
+STORED = (
+    "generator",
+    "_training_rows",
+    "_design_effects",
+    "_covariate_design_effect",
+    "_refit_form",
+    "_refits",
+)
 
 
 class DIV(Method):
@@ -60,9 +70,10 @@ class DIV(Method):
     _scalers: dict[str, Scaler]
     _training_rows: int
     _design_effects: tuple[float, ...]
+    _covariate_design_effect: float
     _refit_form: Generator  # the terms that all bootstrap refits share
     _refits: tuple[Tensor, ...]
-    _is_replicate = False
+    _replicate: int | None = None  # its number, in a copy that stands for one
 
     def simulate(self, z: Any, w: Any = None, draws: int = 1000) -> tuple[np.ndarray, np.ndarray]:
         """Draws of (X, Y) as they would be observed at each row of `z` and `w`, each (rows, draws, columns).
@@ -131,11 +142,13 @@ class DIV(Method):
         self.generator, self._design_effects = fit.generator, fit.design_effects
         self._refit_form, self._refits = fit.generator, ()
         _require_finite(self.generator.parameters())
-        self._training_rows = len(sample)
+        self._training_rows, self._covariate_design_effect = len(sample), 1.0
         if self.covariates.width:
+            effects = self.generator.covariate_effects(observed.inputs)
+            self._covariate_design_effect = observed.design_effect_of_mean(effects)
             # Even ranks then give an even spread of the covariates' effect, and so precise averages.
-            members = order[self.generator.covariate_effects(observed.inputs).argsort(stable=True)]
-            self.population = replace(self.population, members=members.cpu().numpy())
+            members = order[effects.argsort(stable=True)].cpu().numpy()
+            self.population = replace(self.population, members=members)
         if self.settings.replicates:
             self._bootstrap(chain)
 
@@ -161,7 +174,7 @@ class DIV(Method):
         return functionals.over_draws(draw, points, w, draws, values_a_draw=max(1, width // 4))
 
     def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
-        draw, draws = partial(self._outcomes, shared=True), self._query_draws(w is None)
+        draw, draws = partial(self._outcomes, shared=True), self._draw_count(w is None)
         if w is not None:
             return functionals.over_draws(draw, x, w, draws, reduce)
         _, first, inverse = np.unique(
@@ -169,12 +182,14 @@ class DIV(Method):
         )
         return functionals.over_draws(draw, x.iloc[first], None, draws, reduce)[inverse.ravel()]
 
-    def _query_draws(self, averaged: bool) -> int:
+    def _draw_count(self, averaged: bool) -> int:
         """Enough to keep their error below the sampling error. Replicates share theirs, and need fewer."""
         averaged = averaged and self.covariates.width > 0
-        draws = max(2**14 if averaged else 2**12, 2 ** round(math.log2(self._training_rows / ROWS_A_DRAW)))
-        if self._is_replicate:
-            return min(draws // 4, 2**12)
+        boost = 8 if any(outcome.axis.lopsided for outcome in self.generator.outcomes) else 1
+        for_rows = 2 ** round(math.log2(min(boost * self._training_rows / ROWS_A_DRAW, MOST_DRAWS)))
+        draws = max(2**14 if averaged else 2**12, for_rows)
+        if self._replicate is not None:
+            return min(draws // 4, boost * 2**12)
         # A treatment with few levels can afford many more.
         few = set(self.treatments.names) <= {*self.treatments.levels, *self.treatments.pairs}
         return max(draws, 2**17) if averaged and few and self.covariates.width <= 100 else draws
@@ -201,15 +216,25 @@ class DIV(Method):
             keys = points if given is None else np.hstack([points, given])
             ranks = noise.own_ranks(dimensions, draws, self.seed, keys)
         inputs = {name: self._scalers[name](points[:, None])}
-        if self.covariates.width:
-            rows = self.population.encoded(ranks[..., -1].numpy()) if given is None else given[:, None]
-            inputs["w"] = self._scalers["w"](rows)
+        if given is not None:
+            inputs["w"] = self._scalers["w"](given[:, None])
+        elif self.covariates.width:
+            inputs["w"] = self._scalers["w"](
+                self.population.encoded(self._covariate_ranks(ranks[..., -1].numpy()))
+            )
         return inputs, ranks[..., : self.generator.noises].to(self.device)
 
+    def _covariate_ranks(self, ranks: np.ndarray) -> np.ndarray:
+        """The covariate rows are a sample too, so each replicate averages over another resample of them."""
+        if self._replicate is None:
+            return ranks
+        rng = np.random.default_rng(derive_seed("covariates", self.seed, self._replicate))
+        return resampled(ranks, len(self.population) / self._covariate_design_effect, rng)
+
     def _replicates(self) -> Iterator[Method]:
-        for parameters in self._refits:
+        for number, parameters in enumerate(self._refits):
             replicate = copy.copy(self)
-            replicate.generator, replicate._is_replicate = self._refit_form.with_parameters(parameters), True
+            replicate.generator, replicate._replicate = self._refit_form.with_parameters(parameters), number
             yield replicate
 
     def _state(self) -> State:

@@ -16,8 +16,8 @@ from divcore.methods.design import Design, with_intercept
 class LinearRegression(Baseline):
     """Errors are robust to heteroskedasticity, and clustered when the sample has clusters.
 
-    The error of a mean curve takes the covariate rows that it averages over as given. The tests hold
-    both to linearmodels, whose decompositions of all the rows take ten times as long.
+    The error of a mean curve takes the covariate rows that it averages over as given.
+    Cross products give what linearmodels gives, in a tenth of its time on large data.
     """
 
     accepts_weights = True
@@ -34,7 +34,7 @@ class LinearRegression(Baseline):
         weighted = regressors * weights[:, None]
         gram = weighted.T @ regressors
         if np.linalg.matrix_rank(gram, hermitian=True) < len(gram):
-            raise FitError(f"{self.name} cannot be fitted: the instruments do not tell the treatments apart.")
+            raise FitError(f"{self.name} cannot be fitted: its regressors are collinear.")
         coefficients = np.linalg.solve(gram, weighted.T @ design.y)
         residuals = design.y - regressors @ coefficients - (x - predicted) @ coefficients[1 + len(kept_w) :]
         covariances = [sandwich(gram, weighted * e[:, None], design.clusters, len(gram)) for e in residuals.T]

@@ -1,7 +1,7 @@
 """The covariate rows that a query averages over."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
 
@@ -21,7 +21,6 @@ class Population:
     rows: pd.DataFrame
     weights: np.ndarray | None
     members: np.ndarray
-    _last_encoded: dict[bytes, np.ndarray] = field(default_factory=dict, init=False)
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -50,12 +49,9 @@ class Population:
 
     def encoded(self, ranks: np.ndarray) -> np.ndarray:
         """The member at each rank from 0 to 1, with a last axis for its encoded columns."""
-        # Every replicate of an interval asks for the same ranks.
-        if (key := ranks.tobytes()) not in self._last_encoded:
-            chosen = self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
-            self._last_encoded.clear()
-            self._last_encoded[key] = Columns.of(self.rows).matrix(chosen)
-        matrix = self._last_encoded[key]
+        matrix = Columns.of(self.rows).matrix(
+            self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
+        )
         return matrix.reshape(*ranks.shape, matrix.shape[1])
 
     def among(self, conditions: Mapping[str, Any]) -> Self:
@@ -66,7 +62,10 @@ class Population:
                 kept &= _within(self.rows, name, condition)
             else:
                 values = _checked(self.rows, name, condition)
-                kept &= self.rows[name].isin(values).to_numpy()
+                column = _as_stored(self.rows[name])
+                kept &= column.isin(
+                    values if is_categorical(column) else values.astype(column.dtype)
+                ).to_numpy()
         if not kept[self.members].any():
             raise InputError(f"No training row is in the group {dict(conditions)}. Widen the conditions.")
         return replace(self, members=self.members[kept[self.members]])
@@ -80,6 +79,23 @@ class Population:
         return replace(self, rows=rows)
 
 
+def resampled(ranks: np.ndarray, rows: float, rng: np.random.Generator) -> np.ndarray:
+    """Even ranks, disturbed so that an average over them varies as one over `rows` random rows does."""
+    if 2 * rows <= ranks.size:
+        chosen = np.sort(rng.random(max(round(rows), 1)))
+        return chosen[(ranks * len(chosen)).astype(int)]
+    # Each draw that trades its row for a random one adds twice the variance of one row.
+    return np.where(rng.random(ranks.shape) < ranks.size / (2 * rows), rng.random(ranks.shape), ranks)
+
+
+def _as_stored(column: pd.Series) -> pd.Series:
+    """In single precision if it came from that, so that 0.3 matches the 0.3 of a Stata file."""
+    if is_categorical(column) or (column == column.round()).all() or column.abs().max() > 1e30:
+        return column
+    single = column.astype(np.float32)
+    return single if (single == column).all() else column
+
+
 def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> np.ndarray:
     if not bounds or set(bounds) - {"min", "max"}:
         raise InputError(f"Bounds on {name!r} take the keys 'min' and 'max', not {list(bounds)}.")
@@ -87,8 +103,8 @@ def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> n
     for side, bound in bounds.items():
         if bound is None:
             continue
-        value = _checked(population, name, bound)[0]
-        column = population[name]
+        value = _checked(population, name, bound).tolist()[0]
+        column = _as_stored(population[name])
         if is_categorical(column) and not column.cat.ordered:
             raise InputError(f"The levels of {name!r} have no order. List the levels you want.")
         kept &= (column >= value if side == "min" else column <= value).to_numpy()

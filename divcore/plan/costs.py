@@ -15,7 +15,8 @@ _INTERPRETER_MB = 1_000
 _BYTES_A_CELL = 100
 # A bootstrap replicate starts from the fitted weights, so this many cost as much as the fit itself.
 _REPLICATES_A_FIT = 12
-_SKETCH_ROWS = 30_000
+# These follow divcore.div, which planning cannot import without PyTorch.
+_SKETCH_ROWS = 20_000
 _GROWTH_ROWS = 100_000
 
 

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -24,6 +25,7 @@ class Project:
     def __init__(self, folder):
         self.folder, self.results, self.orders = folder, folder / "results", folder / "orders"
         self.orders.mkdir(parents=True)
+        self.processes = []
         self.environment = os.environ | {"PROBE_ORDERS": str(self.orders)}
         shutil.copy(Path(__file__).with_name("probe.py"), folder)
         rng = np.random.default_rng(0)
@@ -63,7 +65,7 @@ class Project:
         return run
 
     def start(self, *arguments, module="divcore", prefix=()):
-        return subprocess.Popen(
+        process = subprocess.Popen(
             [*prefix, sys.executable, "-m", module, *map(str, arguments)],
             cwd=self.folder,
             env=self.environment,
@@ -72,6 +74,8 @@ class Project:
             text=True,
             start_new_session=True,
         )
+        self.processes.append(process)
+        return process
 
     def command(self, *arguments, status=0, **options):
         return self.finish(self.start(*arguments, **options), status)
@@ -107,7 +111,11 @@ class Project:
 
 @pytest.fixture
 def project(tmp_path):
-    return Project(tmp_path / "my project")
+    yield (made := Project(tmp_path / "my project"))
+    # A test that fails midway must not leave its command waiting.
+    for process in made.processes:
+        if process.poll() is None:
+            os.killpg(process.pid, signal.SIGKILL)
 
 
 @pytest.fixture(scope="session")

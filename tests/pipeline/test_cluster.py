@@ -56,8 +56,12 @@ def test_cuda_asks_for_a_gpu_and_an_interrupt_cancels_the_jobs(project, cluster)
     project.environment["CUDA_VISIBLE_DEVICES"] = ""
     process = submit(project, cluster)
     project.wait_for((project.orders / "started-0").exists, process)
-    (job,) = queue(cluster, "%i")
-    assert "gpu:1" in subprocess.check_output([*cluster, "scontrol", "show", "job", job], text=True)
+
+    def asks_for_a_gpu(job):
+        return "gpu:1" in subprocess.check_output([*cluster, "scontrol", "show", "job", job], text=True)
+
+    project.wait_for(lambda: any(map(asks_for_a_gpu, queue(cluster, "%i", "all"))), process)
+    (job,) = [job for job in queue(cluster, "%i") if not asks_for_a_gpu(job)]
     process.send_signal(signal.SIGINT)
     assert "Interrupted" in project.finish(process, status=1).stderr
     assert job in queue(cluster, "%i", "cancelled,completing")
