@@ -13,6 +13,7 @@ from divcore.div.generator import Generator
 from divcore.div.layers import Inputs
 from divcore.div.particles import Particles, Revealed, Rule
 from divcore.div.rows import Rows, take
+from divcore.div.splits import Rivalry
 from divcore.div.treatment import Treatment
 
 WIDE_ATOM = 0.25
@@ -25,6 +26,7 @@ class Observed:
     outcomes: Tensor
     weights: Tensor  # they sum to the effective number of rows
     clusters: Tensor | None
+    runs: tuple[range, ...]  # the equations that split one unordered treatment
 
     @property
     def columns(self) -> list[Tensor]:
@@ -49,9 +51,8 @@ class Observed:
 
     def take(self, rows: Tensor) -> "Observed":
         clusters = None if self.clusters is None else self.clusters[rows]
-        return Observed(
-            take(self.inputs, rows), self.treatments[rows], self.outcomes[rows], self.weights[rows], clusters
-        )
+        columns = self.treatments[rows], self.outcomes[rows], self.weights[rows]
+        return Observed(take(self.inputs, rows), *columns, clusters, self.runs)
 
 
 @dataclass(frozen=True)
@@ -104,26 +105,32 @@ class Chain:
         self, fit: Callable[[Problem], Equation], complete: Callable[[int, Equation, Revealed], Treatment]
     ) -> Solution:
         """`fit` gives each equation, and `complete` adds what a treatment needs beside its equation."""
-        particles, treatments, problems = self.start(), [], []
-        outcomes: list[Equation] = []
-        noises: tuple[str, ...] = ()
-        anchors: tuple[str, ...] = ()
-        for index, (axis, values) in enumerate(zip(self.axes, self.observed.columns, strict=True)):
-            is_treatment = index < self.observed.treatments.shape[1]
-            roles = Roles("z", noises) if is_treatment else Roles("x", noises, anchors, linear=self.linear)
-            rows = particles.rows(axis, values, self.observed.weights, roles.sources)
-            problems.append(Problem(index, axis, rows, roles))
-            equation = fit(problems[-1])
-            if is_treatment:
-                revealed = particles.observe(equation, values)
-                treatments.append(complete(index, equation, revealed))
-                noise, anchor = treatments[-1].handed_on(revealed)
-                particles = revealed.particles.with_inputs(**{f"v{index}": noise, f"c{index}": anchor})
-                noises, anchors = (*noises, f"v{index}"), () if self.linear else (*anchors, f"c{index}")
-                continue
-            name = f"e{len(outcomes)}"
-            outcomes.append(equation)
-            if index + 1 < len(self.axes):
-                revealed = particles.observe(equation, values)
-                particles, noises = revealed.particles.with_inputs(**{name: revealed.noise}), (*noises, name)
+        observed, particles, roles = self.observed, self.start(), Roles("x", linear=self.linear)
+        problems: list[Problem] = []
+
+        def solved(roles: Roles) -> Equation:
+            index = len(problems)
+            rows = particles.rows(self.axes[index], observed.columns[index], observed.weights, roles.sources)
+            problems.append(Problem(index, self.axes[index], rows, roles))
+            return fit(problems[-1])
+
+        treatments, outcomes = [], []
+        rivalries = {run: Rivalry(observed.weights) for run in observed.runs}
+        for index, values in enumerate(observed.treatments.T):
+            equation = solved(Roles("z", roles.noises))
+            revealed = particles.observe(equation, values)
+            treatments.append(complete(index, equation, revealed))
+            noise, anchor = treatments[-1].handed_on(revealed)
+            anchors = {f"c{index}": anchor}
+            for run in [run for run in rivalries if index in run]:
+                rivalry = rivalries[run].advance(equation, revealed)
+                anchors |= {f"r{index}": rivalry} if index > run.start else {}
+            particles = revealed.particles.with_inputs(**{f"v{index}": noise}, **anchors)
+            roles = roles.with_inputs(f"v{index}", () if self.linear else tuple(anchors))
+        for index, values in enumerate(observed.outcomes.T):
+            outcomes.append(solved(roles))
+            if len(problems) < len(self.axes):
+                revealed = particles.observe(outcomes[-1], values)
+                particles = revealed.particles.with_inputs(**{f"e{index}": revealed.noise})
+                roles = roles.with_inputs(f"e{index}")
         return Solution(tuple(treatments), tuple(outcomes), tuple(problems))

@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 import torch
 from torch import Tensor
 
@@ -11,6 +10,7 @@ from divcore.data.columns import Columns
 from divcore.data.sample import Sample
 from divcore.div.axis import centres_and_scales
 from divcore.div.chain import Observed
+from divcore.div.splits import Splits, treatment_matrix
 
 SORT_KEYS = 8
 
@@ -31,55 +31,18 @@ class Scaler:
         return (torch.as_tensor(matrix, device=self.centres.device) - self.centres).div_(self.scales)
 
 
-def treatment_matrix(columns: Columns, frame: pd.DataFrame) -> np.ndarray:
-    """As `Columns.matrix`, but an ordered treatment is its level's position."""
-    matrix = columns.matrix(frame)
-    parts = [
-        frame[name].cat.codes.to_numpy()[:, None] if name in columns.ordered else matrix[:, place]
-        for name, place in columns.slices.items()
-    ]
-    return np.hstack(parts, dtype=np.float64)
+@dataclass(frozen=True)
+class Encoded:
+    observed: Observed
+    scalers: dict[str, Scaler]
+    splits: Splits
+    order: Tensor  # the sample's row numbers, in the order of the observed rows
 
 
-def _splits(columns: Columns) -> dict[str, slice]:
-    """Each treatment's equations. An unordered one is a run of yes-or-no splits, one a dummy."""
-    places, start = {}, 0
-    for name, place in columns.slices.items():
-        width = 1 if name in columns.ordered else place.stop - place.start
-        places[name], start = slice(start, start + width), start + width
-    return places
-
-
-def treatment_targets(columns: Columns, matrix: np.ndarray) -> np.ndarray:
-    """A row that has taken one level never meets the later splits."""
-    targets = matrix.copy()
-    for place in _splits(columns).values():
-        targets[:, place][:, 1:][matrix[:, place].cumsum(1)[:, :-1] > 0] = np.nan
-    return targets
-
-
-def settle_splits(columns: Columns, drawn: np.ndarray) -> np.ndarray:
-    """Drawn equations as a treatment matrix, in which only the first split that said yes counts."""
-    matrix = drawn.copy()
-    for place in _splits(columns).values():
-        matrix[..., place][..., 1:][drawn[..., place].cumsum(-1)[..., :-1] > 0] = 0
-    return matrix
-
-
-def treatment_codes(columns: Columns, matrix: np.ndarray) -> np.ndarray:
-    """One value a treatment: the number itself, or the position of its level."""
-    parts = [matrix[..., place] for place in _splits(columns).values()]
-    return np.stack([part @ np.arange(1, part.shape[-1] + 1) for part in parts], -1)
-
-
-def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], Tensor]:
-    """The sample as tensors, its scalers, and the order its rows were put in.
-
-    Rows are sorted by their values, so that the fit does not depend on the order of the file.
-    """
+def encode(sample: Sample, device: str) -> Encoded:
+    """Rows are sorted by their values, so that the fit does not depend on the order of the file."""
     treatments = Columns.of(sample.x)
-    x = treatment_matrix(treatments, sample.x)
-    given = {"x": x, "z": Columns.of(sample.z).matrix(sample.z)}
+    given = {"x": treatment_matrix(treatments, sample.x), "z": Columns.of(sample.z).matrix(sample.z)}
     if sample.w.shape[1]:
         given["w"] = Columns.of(sample.w).matrix(sample.w)
     outcomes = torch.tensor(sample.y.to_numpy(dtype=np.float64), device=device)
@@ -88,16 +51,15 @@ def encode(sample: Sample, device: str) -> tuple[Observed, dict[str, Scaler], Te
     # Each column stays one run of memory, which is how layers read it.
     matrices = {name: matrix.T.index_select(1, order).T for name, matrix in matrices.items()}
     scalers = {name: Scaler.of(matrix) for name, matrix in matrices.items()}
-    weights = outcomes.new_ones(len(order)) if sample.weights is None else outcomes.new_tensor(sample.weights)
-    weights, clusters = weights[order], None if sample.clusters is None else order.new_tensor(sample.clusters)
+    inputs = {name: scalers[name](matrix)[:, None] for name, matrix in matrices.items()}
+    splits = Splits.of(treatments, matrices["x"], inputs)
+    weights = outcomes.new_tensor(np.ones(len(sample)) if sample.weights is None else sample.weights)[order]
+    weights *= weights.sum() / (weights @ weights)
+    clusters = None if sample.clusters is None else order.new_tensor(sample.clusters)[order]
     observed = Observed(
-        inputs={name: scalers[name](matrix)[:, None] for name, matrix in matrices.items()},
-        treatments=outcomes.new_tensor(treatment_targets(treatments, x))[order],
-        outcomes=outcomes[order],
-        weights=weights * weights.sum() / (weights @ weights),
-        clusters=None if clusters is None else clusters.unique(return_inverse=True)[1][order],
+        inputs, splits.targets(matrices["x"]), outcomes[order], weights, clusters, splits.runs
     )
-    return observed, scalers, order
+    return Encoded(observed, scalers, splits, order)
 
 
 def _value_order(keys: list[Tensor]) -> Tensor:

@@ -29,6 +29,9 @@ class Roles:
     def sources(self) -> tuple[str, ...]:
         return (self.driver or "w", "w", *self.noises, *self.anchors)
 
+    def with_inputs(self, noise: str, anchors: tuple[str, ...] = ()) -> "Roles":
+        return replace(self, noises=(*self.noises, noise), anchors=(*self.anchors, *anchors))
+
     def allows(self, head: Head, binary: bool) -> bool:
         if self.mean_only or binary:
             return head == "location" and not self.linear

@@ -17,8 +17,9 @@ from divcore.div.treatment import Treatment
 class Generator:
     """A chain of equations. Each reads the noises of those before it, which makes them dependent.
 
-    The treatments' noises are the inputs "v0", "v1", ..., their anchors "c0", ..., the outcomes' noises
-    "e0", .... `ranks` holds all the noises as uniform draws, (points or 1, draws, noises).
+    The treatments' noises are the inputs "v0", "v1", ..., their anchors "c0", ..., the rivalries of splits
+    "r1", ..., and the outcomes' noises "e0", .... `ranks` holds all the noises as uniform draws,
+    (points or 1, draws, noises).
     """
 
     treatments: tuple[Treatment, ...]
@@ -46,7 +47,7 @@ class Generator:
         noise, inputs, values = ndtri(ranks), dict(inputs), []
         for index, treatment in enumerate(self.treatments):
             inputs[f"c{index}"] = treatment.anchor(inputs, noise[..., index])
-            inputs[f"v{index}"] = noise[..., index, None]
+            inputs[f"v{index}"], inputs[f"r{index}"] = noise[..., index, None], noise.new_zeros(1, 1, 1)
         for index, equation in enumerate(self.outcomes):
             own = len(self.treatments) + index
             values.append(calibrated(equation, self.calibrations[index], inputs, ranks[..., own]))
@@ -57,7 +58,7 @@ class Generator:
         """The first outcome's location at each row of "w", with every other input at its centre."""
         centres = {"x": torch.zeros_like(inputs["x"][:1])}
         for index in range(len(self.treatments)):
-            centres |= dict.fromkeys((f"v{index}", f"c{index}"), centres["x"][..., :1])
+            centres |= dict.fromkeys((f"v{index}", f"c{index}", f"r{index}"), centres["x"][..., :1])
         chunks = chunk_slices(len(inputs["w"]), 1, centres["x"].device)
         return torch.cat(
             [self.outcomes[0].given(centres | {"w": inputs["w"][c]}).location[:, 0] for c in chunks]

@@ -23,7 +23,7 @@ def shared_ranks(dimensions: int, draws: int, seed: int) -> Tensor:
 
 
 def own_ranks(dimensions: int, draws: int, seed: int, points: np.ndarray) -> Tensor:
-    """(points, draws, dimensions): independent between points, and set by a point's values, not its place."""
+    """(points, draws, dimensions): independent between distinct points, and set by their values alone."""
     digests = b"".join(hashlib.shake_128((point + 0.0).tobytes()).digest(4 * dimensions) for point in points)
     shifts = torch.tensor(np.frombuffer(digests, dtype="<u4").reshape(-1, 1, dimensions) / 2**32)
     return ((_sobol(dimensions, draws, seed) + shifts) % 1).clamp(EDGE, 1 - EDGE)

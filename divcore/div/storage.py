@@ -11,11 +11,13 @@ from divcore.div.encoding import Scaler
 from divcore.div.equation import Equation
 from divcore.div.generator import Generator
 from divcore.div.layers import Layer, Term
+from divcore.div.splits import Splits
 from divcore.div.treatment import Flip, Treatment
 from divcore.div.warp import Grid
 
 PARTS = {
-    part.__name__: part for part in (Axis, Equation, Flip, Generator, Grid, Layer, Scaler, Term, Treatment)
+    part.__name__: part
+    for part in (Axis, Equation, Flip, Generator, Grid, Layer, Scaler, Splits, Term, Treatment)
 }
 
 

@@ -28,6 +28,7 @@ if TYPE_CHECKING:
     from divcore.div.chain import Chain
     from divcore.div.encoding import Scaler
     from divcore.div.generator import Generator
+    from divcore.div.splits import Splits
 
 MOST_REPLICATES = 10_000
 # Quasi-random draws tell more than rows do, though hardly more about a rare event.
@@ -35,6 +36,7 @@ ROWS_A_DRAW = 11
 MOST_DRAWS = 2**20
 STORED = (
     "generator",
+    "_splits",
     "_training_rows",
     "_design_effects",
     "_covariate_design_effect",
@@ -68,6 +70,7 @@ class DIV(Method):
     generator: Generator
     instruments: Columns
     _scalers: dict[str, Scaler]
+    _splits: Splits
     _training_rows: int
     _design_effects: tuple[float, ...]
     _covariate_design_effect: float
@@ -80,8 +83,6 @@ class DIV(Method):
 
         A categorical treatment is given as the position of its level.
         """
-        from divcore.div import encoding
-
         self._require_fit()
         if not self.identified:
             raise InputError("The instrument shows no effect on the treatment, so no generator was fitted.")
@@ -89,10 +90,9 @@ class DIV(Method):
 
         def draw(z: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
             inputs, ranks = self._inputs("z", self.instruments.matrix(z), w, draws)
-            drawn = self.generator.draw_treatments(inputs, ranks).cpu().numpy()
-            x = encoding.settle_splits(self.treatments, drawn)
+            x, values = self._splits.settle(self.generator.draw_treatments(inputs, ranks))
             y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks)
-            return np.concatenate([encoding.treatment_codes(self.treatments, x), y.cpu().numpy()], -1)
+            return np.concatenate([values.cpu().numpy(), y.cpu().numpy()], -1)
 
         with one_thread(self.uses_torch):
             both = self._independently(draw, z, w, arguments.draws(draws, len(z)))
@@ -126,7 +126,7 @@ class DIV(Method):
             from divcore.div.encoding import encode
 
             with one_thread(self.uses_torch):
-                self._bootstrap(Chain.of(encode(sample, self.device)[0], self.settings.linear))
+                self._bootstrap(Chain.of(encode(sample, self.device).observed, self.settings.linear))
         return self
 
     def _fit(self, sample: Sample) -> None:
@@ -134,7 +134,8 @@ class DIV(Method):
         from divcore.div.encoding import encode
         from divcore.div.fitting import fit_generator
 
-        observed, self._scalers, order = encode(sample, self.device)
+        encoded = encode(sample, self.device)
+        observed, self._scalers, self._splits = encoded.observed, encoded.scalers, encoded.splits
         self.instruments = Columns.of(sample.z)
         chain = Chain.of(observed, self.settings.linear)
         with occasional_progress():
@@ -147,7 +148,7 @@ class DIV(Method):
             effects = self.generator.covariate_effects(observed.inputs)
             self._covariate_design_effect = observed.design_effect_of_mean(effects)
             # Even ranks then give an even spread of the covariates' effect, and so precise averages.
-            members = order[effects.argsort(stable=True)].cpu().numpy()
+            members = encoded.order[effects.argsort(stable=True)].cpu().numpy()
             self.population = replace(self.population, members=members)
         if self.settings.replicates:
             self._bootstrap(chain)
@@ -197,7 +198,7 @@ class DIV(Method):
     def _outcomes(
         self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False
     ) -> np.ndarray:
-        from divcore.div.encoding import treatment_matrix
+        from divcore.div.splits import treatment_matrix
 
         inputs, ranks = self._inputs("x", treatment_matrix(self.treatments, x), w, draws, shared)
         return self.generator.draw_outcomes(inputs, ranks).cpu().numpy()

@@ -128,6 +128,11 @@ REFUSED = [
     (lambda d: {"x": np.zeros((60, 1, 1))}, "3 dimensions"),
     (lambda d: {"y": d.assets.where(d.index < 5)}, "only 5 of 60 rows.*'assets' lacks 55"),
     (lambda d: {"weights": d.assets.rename("mass")}, "'mass', row .*zero or more"),
+    (lambda d: {"z": (d.index < 20) * 1, "clusters": d.index // 20}, "same in all clusters but one"),
+    (
+        lambda d: {"x": np.where(d.region == "Bern", "c", ["a", "b"] * 30), "w": d.region},
+        "determine some levels of treatment 'x' .'c'",
+    ),
     (lambda d: {"clusters": np.ones(60)}, "one cluster"),
     (lambda d: {"w": np.random.default_rng(0).normal(size=(60, 56))}, "too few"),
 ]

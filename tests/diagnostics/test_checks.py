@@ -169,6 +169,13 @@ def test_held_out_fit_takes_more_rows_only_for_a_weak_instrument(needed, used):
     assert (len(method.seen), set(table.status)) == (used, {"ok"})
 
 
+def test_held_out_fit_is_skipped_when_the_only_event_is_held_out():
+    _, x, z, _ = columns(1)
+    held = np.random.default_rng(0).choice(ROWS, ROWS // 5, replace=False)[0]
+    table = held_out_fit(DIV(), make_sample(1.0 * (np.arange(ROWS) == held), x, z))
+    assert "No check was made" in table.meaning.item()
+
+
 def test_a_level_with_one_row_survives_holding_out():
     y, x, z, _ = columns(1)
     group = [f"alone {row}" if row < 20 else "abc"[row % 3] for row in range(ROWS)]

@@ -197,3 +197,23 @@ def test_census_curve_stays_plausible_under_a_weak_instrument(public_data):
     means = DIV().fit(rows["lwage"], rows["education"], rows["qob"] == "Q1").mean([8, 12, 16, 20])
     assert (means[2] - means[0]) / 8 == pytest.approx(0.102, abs=0.048)
     assert np.abs(np.diff(means)).max() < 0.8
+
+
+@pytest.mark.parametrize("names", [["low", "middle", "high"], ["a", "b", "c"]])
+def test_named_levels_of_one_hidden_scale(names):
+    z, h, ex, ey = normals(4, 4000)
+    dose = np.digitize(z + h + ex, [-1, 1])
+    model = DIV().fit(dose + h + ey, np.array(names)[dose], z)
+    assert model.ate(names[1:], names[0]) == pytest.approx([1, 2], abs=0.2)
+    generated = model.simulate(z, draws=8)[0]
+    levels = model.treatments.levels["x"]
+    shares = [np.mean(generated == levels.index(name)) for name in names]
+    assert shares == pytest.approx(np.bincount(dose) / 4000, abs=0.02)
+
+
+def test_choice_among_three_rivals():
+    z1, z2, h, e1, e2, ey = normals(6, 12_000)
+    choice = np.argmax([0 * h, z1 + h + e1, z2 + 0.5 * h + e2], axis=0)
+    model = DIV().fit(choice + 1.5 * h + ey, np.array(["a", "b", "c"])[choice], np.c_[z1, z2])
+    # Two standard errors of 2SLS.
+    assert model.ate(["b", "c"], "a") == pytest.approx([1, 2], abs=0.17)

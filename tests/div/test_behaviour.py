@@ -114,6 +114,17 @@ def test_average_over_covariates_is_that_of_the_rows():
     assert model.mean([0]) == pytest.approx(model.mean([0], w.mean(axis=0)), abs=0.005)
 
 
+@pytest.mark.parametrize(("rows", "copies"), [(1000, 1), (6000, 1), (3000, 10)])
+def test_error_of_a_mean_counts_the_sampling_of_covariates(rows, copies):
+    z, h, e, w = np.random.default_rng(0).standard_normal((4, rows))
+    clusters = np.arange(rows) // copies
+    model = DIV(replicates=40, linear=True).fit(
+        50 * w[clusters] + z + h + e, z + h, z, w[clusters], None, clusters
+    )
+    assert model.standard_error("mean", [0])[0] == pytest.approx(50 * (copies / rows) ** 0.5, rel=0.3)
+    assert model.standard_error("ate", 1, 0) < 3 * rows**-0.5
+
+
 def test_interval_without_replicates_says_what_to_do(rows):
     with pytest.raises(InputError, match="replicates=100"):
         fitted(rows, covariates=["age"]).interval("ate", 1, 0)

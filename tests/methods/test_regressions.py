@@ -79,6 +79,13 @@ def test_weighted_two_stage_with_spare_instruments_matches_linearmodels(clusters
     assert model.standard_error("ate", np.eye(2), [0, 0]) == pytest.approx(expected.std_errors.iloc[2:])
 
 
+@pytest.mark.parametrize("condition", [{"max": 0.3}, [0.1, 0.3]])
+def test_a_group_matches_single_precision_values(condition):
+    share = np.resize(np.float32([0.1, 0.3, 0.7]), 600)
+    model = OLS().fit(Y, X, Z, share)
+    assert model.among({"w": condition}).mean(0) == pytest.approx(model.mean(0, w=0.2))
+
+
 def test_two_stage_error_is_the_sandwich():
     regressors, instruments = with_intercept(X, W), with_intercept(Z, W)
     influence = np.linalg.solve(instruments.T @ regressors, instruments.T)
