@@ -42,7 +42,7 @@ class Axis:
     whole: bool
     floor: float
     unusual: float  # the share of rows outside the largest atom
-    long_tailed: bool  # it has several levels, some too far out for normal noise to reach
+    long_tailed: bool  # beside atoms, it has values too far out for normal noise to reach
 
     @classmethod
     def of(cls, values: Tensor, open_ended: bool = False) -> "Axis":
@@ -76,7 +76,7 @@ class Axis:
         atom_values, starts, ends, room = map(values.new_tensor, (atoms, lower, upper, gaps))
         whole = bool((levels == levels.round()).all())
         far = lopsided or max(last - centre, centre - first) > FAR_OUT * scale
-        long_tailed = far and len(levels) > 2 and (discrete or lopsided)
+        long_tailed = far and len(levels) > 2 and len(atoms) > 0
         return cls(
             centre, scale, atom_values, starts, ends, room, discrete, whole, floor, unusual, long_tailed
         )

@@ -1,9 +1,9 @@
 """The last step for an outcome: it keeps means untrimmed.
 
 The score pays little heed to the outermost rows. That makes the fit robust, but leaves the far tails, on
-which a mean can hang, to extrapolation. So they are set from the data afterwards. With a link, or with levels
-far out, the link is replaced by the one under which the generated outcomes have the observed quantiles.
-Otherwise a residual tail that is clearly heavier than the fitted one is added back.
+which a mean can hang, to extrapolation. So they are set from the data afterwards. With a link, or on a
+long-tailed axis, the link is replaced by the one under which the generated outcomes have the observed
+quantiles. Otherwise a residual tail that is clearly heavier than the fitted one is added back.
 """
 
 import numpy as np
@@ -22,7 +22,7 @@ RANKS = np.r_[0, np.geomspace(1e-6, SHARE, 47)]
 STANDARD_ERRORS = 4.5
 MATCHING_DRAWS = 60_000
 TAIL_REACH = 1.6  # matching draws are this much too wide, and weighted back, so that the tails get more
-ARM_ROWS = 1
+ARM_ROWS = 1  # with this many rows beyond a knot, an arm counts as much as both together
 MOST_STEEPENING = 10.0
 
 

@@ -47,3 +47,11 @@ def test_a_rare_treatment_is_generated_at_its_rate():
     model = DIV().fit(2 * x + 0.3 * (H + EY), x, Z)
     assert model.simulate(Z, draws=32)[0].mean() == pytest.approx(0.003, rel=0.2)
     assert model.ate(1, 0) == pytest.approx(2, abs=0.3)
+
+
+def test_each_arm_keeps_its_mean_when_spending_has_zeros_and_a_long_tail():
+    x = 1.0 * (2 * Z + H + EX > 0)
+    y = among_the_top(0.4, 0.4 * x + 0.5 * H + EY) * np.exp(1.5 * SIZE + x)
+    drawn_x, drawn_y = DIV().fit(y, x, Z).simulate(Z, draws=64)
+    for arm in (0, 1):
+        assert drawn_y[drawn_x == arm].mean() == pytest.approx(y[x == arm].mean(), abs=stats.sem(y[x == arm]))
