@@ -146,11 +146,11 @@ def _spellings(column: pd.Series, distinct: list[Any]) -> dict[Any, str]:
         return {value: level.casefold() for value, level in levels.items()}
     seen: dict[str, str] = {}
     for value, level in levels.items():
-        other = seen.setdefault(level.strip().casefold(), level)
+        other = seen.setdefault(unicodedata.normalize("NFKC", level).strip().rstrip(".\0").casefold(), level)
         if other != level:
             raise InputError(
                 f"{first_row(column, column.isin([value]))}: {level!r} differs from {other!r} only in letter "
-                f"case or spaces. Spell them alike or, if they are two levels, {DECLARE}."
+                f"case, width, spaces or a full stop. Spell them alike or, if they are two levels, {DECLARE}."
             )
     return levels
 

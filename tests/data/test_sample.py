@@ -115,6 +115,8 @@ REFUSED = [
     (lambda d: {"y": with_cell(d.assets, np.inf)}, "'assets', row 7: an infinite value"),
     (lambda d: {"w": with_cell(d.income, "refused")}, "'income', row 7: 'refused'"),
     (lambda d: {"w": d.income.astype(str)}, "'income', row 0: .* written as text"),
+    (lambda d: {"w": with_cell(d.region, "Bern.")}, "'region'.*a full stop"),
+    (lambda d: {"w": with_cell(d.region, "\uff22ern")}, "'region'.*width"),
     (lambda d: {"w": with_cell(d.region, "BERN")}, "'region'.*letter case"),
     (lambda d: {"w": pd.Series(pd.date_range("2020", periods=60), name="day")}, "'day' holds datetime"),
     *(
