@@ -116,9 +116,8 @@ class _Planner:
         beside = self.plan.work[first.key]
         diagnostics = self.make("diagnose", case.label, {"data": first.key}, [first])
         notes = [first, self._add(diagnostics, beside.rule, beside.unit, costs.data_cost(shape))]
-        shared: dict[str, Task] = {}
+        shared = self._shared_fits(case, shape, first, methods) if first.step == "ingest" else {}
         if case.scenario is None:
-            shared = self._shared_fits(case, shape, first, methods)
             notes += self._hold_out(case, shape, first, list(methods.values()))
         for label, method in methods.items():
             for seed in case.seeds:

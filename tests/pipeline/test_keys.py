@@ -76,6 +76,7 @@ def test_seeds_and_replicates_share_one_fit_of_a_file(project):
     assert len(shared) == 1
     assert steps(methods={"div": {"replicates": 5}}, seeds=10)[0] == shared
     assert steps(methods=["div"], seeds=10)[1] > alone
+    assert steps(methods=["div"], survey={"truth": {"simulate": "small_sample"}})[0] == shared
 
 
 def test_seeds_get_their_own_jobs_when_their_replicates_are_worth_it(project):
