@@ -23,8 +23,15 @@ def over_draws(
 ) -> np.ndarray:
     """Apply `reduce` to the (points, draws, outcomes) draws of each chunk of points."""
     step = max(1, CHUNK_VALUES // (draws * values_a_draw))
-    chunks = (slice(start, start + step) for start in range(0, len(x), step))
-    return np.concatenate([reduce(draw(x.iloc[c], None if w is None else w.iloc[c], draws)) for c in chunks])
+    result = np.empty(0)
+    for start in range(0, len(x), step):
+        chunk = slice(start, start + step)
+        part = reduce(draw(x.iloc[chunk], None if w is None else w.iloc[chunk], draws))
+        if not start:
+            # One array: small parts kept between the large temporaries would stop their memory being reused.
+            result = np.empty((len(x), *part.shape[1:]), part.dtype)
+        result[chunk] = part
+    return result
 
 
 def mean(draws: np.ndarray) -> np.ndarray:
