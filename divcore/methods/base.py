@@ -73,6 +73,16 @@ class Method:
         self.history: list[float] = []
         self._fitted = False
 
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        """The constructor's arguments, as scikit-learn's `clone` asks for them."""
+        return {"seed": self.seed, "device": self.device, **vars(self.settings)}
+
+    def set_params(self, **params: Any) -> Self:
+        """Change the constructor's arguments. Any fit is dropped, since other ones made it."""
+        if params:
+            self.__dict__ = vars(type(self)(**self.get_params() | params))
+        return self
+
     @classmethod
     def refusal(cls, shape: Shape, settings: Any) -> str | None:
         """Why this method cannot handle data of this shape, or None. Overrides call this one too."""
@@ -158,17 +168,24 @@ class Method:
         reduce = functionals.trimmed_mean(share)
         return self._answer(lambda: self._over_draws(x, None, reduce), len(x))
 
-    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
-        """The sampling error of `getattr(self, query)(*args, **kwargs)`, or NaN if the fit has none."""
-        if query not in QUERIES:
-            raise InputError(f"Unknown query {query!r}. Choose from {', '.join(QUERIES)}.")
-        self._require_fit()
+    def bootstrap(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        """`getattr(self, query)(*args, **kwargs)` in each replicate, with replicates on the first axis."""
+        self._require_query(query)
         with one_thread(self.uses_torch):
             replicates = self._replicates() if self.identified else ()
             answers = [getattr(replicate, query)(*args, **kwargs) for replicate in replicates]
-        if len(answers) < 2:
+        if not answers:
+            cause = "has no bootstrap replicates" if self.identified else "is not identified"
+            remedy = "Fit DIV(replicates=100)" if self.identified else "Find another instrument"
+            raise InputError(f"This {type(self).__name__} {cause}. {remedy}.")
+        return np.array(answers)
+
+    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        """The sampling error of `getattr(self, query)(*args, **kwargs)`, or NaN if the fit has none."""
+        self._require_query(query)
+        if not self.freedom:
             return np.full(np.shape(getattr(self, query)(*args, **kwargs)), np.nan)
-        return np.asarray(np.std(answers, axis=0, ddof=1))
+        return np.asarray(self.bootstrap(query, *args, **kwargs).std(axis=0, ddof=1))
 
     def interval(
         self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
@@ -285,6 +302,11 @@ class Method:
     def _require_fit(self) -> None:
         if not self._fitted:
             raise InputError(f"This {type(self).__name__} has not been fitted. Call fit or load first.")
+
+    def _require_query(self, query: str) -> None:
+        if query not in QUERIES:
+            raise InputError(f"Unknown query {query!r}. Choose from {', '.join(QUERIES)}.")
+        self._require_fit()
 
     def _require_distribution(self, what: str) -> None:
         if not self.distributional:

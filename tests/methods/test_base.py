@@ -16,6 +16,7 @@ from divcore.methods.base import Method
 from divcore.methods.div_reference import DIVReference
 from divcore.methods.functionals import even_levels
 from divcore.methods.ols import OLS
+from divcore.study.registry import METHODS, load_class
 
 
 class Known(Method):
@@ -86,6 +87,30 @@ def test_intervals_come_from_the_spread_of_replicates(model):
     np.testing.assert_allclose(model.interval("ate", 3, 1, level=0.9), stats.t.interval(0.9, 2, 4, 2))
     lower, upper = model.interval("cdf", 1, [5, 9], ROW)
     assert (lower[0, 0], upper[0, 1]) == (0, 1)
+
+
+def test_bootstrap_gives_the_query_in_each_replicate(model):
+    np.testing.assert_allclose(model.bootstrap("ate", 3, 1), [2, 4, 6])
+    np.testing.assert_allclose(model.bootstrap("mean", [0, 1], w=ROW), [[5, 6], [5, 7], [5, 8]], atol=1e-9)
+    with pytest.raises(InputError, match="no bootstrap replicates"):
+        OLS().fit(Y, X, Z).bootstrap("ate", 1, 0)
+
+
+@pytest.mark.parametrize("name", METHODS)
+def test_scikit_learn_clones_every_method(name):
+    original = load_class(METHODS[name])(seed=1000)
+    twin = pytest.importorskip("sklearn.base").clone(original)
+    assert (type(twin), twin.seed, twin.settings) == (type(original), 1000, original.settings)
+
+
+def test_set_params_checks_its_values_and_drops_the_fit():
+    model = DIVReference(epochs=7)
+    assert model.set_params(seed=3, width=5) is model
+    with pytest.raises(InputError, match="Did you mean 'epochs'"):
+        model.set_params(seed=4, epoch=3)
+    assert model.get_params().items() >= {"seed": 3, "device": "cpu", "epochs": 7, "width": 5}.items()
+    with pytest.raises(InputError, match="not been fitted"):
+        OLS().fit(Y, X, Z).set_params(seed=1).mean(0)
 
 
 def test_a_loaded_model_keeps_its_population(model, tmp_path):
