@@ -6,20 +6,15 @@ import typer
 
 from divcore.cli.audit import audit
 from divcore.cli.fit import fit
+from divcore.cli.options import Command
 from divcore.cli.run import run
 from divcore.cli.runs import clean, diff, export, runs, trace
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
-app.command()(run)
-app.command()(fit)
-app.command()(audit)
-app.command()(diff)
-app.command()(trace)
-app.command()(export)
-app.command()(runs)
-app.command()(clean)
+for command in (run, fit, audit, diff, trace, export, runs, clean):
+    app.command(cls=Command)(command)
 
 
 def _print_version(asked: bool) -> None:

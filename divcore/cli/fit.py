@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -22,21 +23,26 @@ def _repeated(metavar: str, text: str) -> Any:
 
 def fit(
     context: Context,
-    file: Annotated[Path, Argument(help="A CSV, TSV, Parquet, Stata or Excel file.")],
+    file: Annotated[Path, Argument(help="Text, Parquet, Feather, Stata, SPSS, SAS, .rds or Excel.")],
     outcome: Annotated[list[str], _repeated("COLUMN", "What the treatment affects.")],
     treatment: Annotated[list[str], _repeated("COLUMN", "What is intervened on.")],
     instrument: Annotated[list[str], _repeated("COLUMN", "Moves the outcome only through the treatment.")],
     covariate: Annotated[list[str] | None, _repeated("COLUMN", "An observed control.")] = None,
     categorical: Annotated[list[str] | None, _repeated("COLUMN", "Read these numbers as categories.")] = None,
+    ordered: Annotated[
+        list[str] | None, _repeated("COLUMN=LEVELS", "Levels from the lowest: health=poor,fair,good.")
+    ] = None,
     weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
-    clusters: Annotated[str | None, Option(metavar="COLUMN", help="Groups of dependent rows.")] = None,
+    clusters: Annotated[list[str] | None, Option(metavar="COLUMN", help="Groups of dependent rows.")] = None,
     rows: Annotated[
         list[str] | None, _repeated("COLUMN=VALUES", "Keep rows: sex=f, year=1,2 or age=30..50.")
     ] = None,
     sheet: Annotated[str | None, Option(metavar="NAME", help="The sheet of an Excel file.")] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Overrule the detected one: cp1250.")] = None,
+    missing: Annotated[list[str] | None, _repeated("CODE", "Read this as missing: NA, -999.")] = None,
     contrast: Annotated[list[str] | None, _repeated("X0,X1", "The effect of moving the treatment.")] = None,
     level: Annotated[list[float] | None, _repeated("P", "A quantile level.")] = None,
-    threshold: Annotated[list[float] | None, _repeated("Y", "Report P(outcome <= Y).")] = None,
+    threshold: Annotated[list[str] | None, _repeated("Y", "Report P(outcome <= Y).")] = None,
     among: Annotated[
         list[str] | None, _repeated("COLUMN=VALUES", "Also answer for this group of rows.")
     ] = None,
@@ -76,13 +82,16 @@ def fit(
         "clusters": clusters,
         "rows": _selection("--rows", rows or []),
         "sheet": sheet,
+        "encoding": encoding,
+        "missing": missing and [code for code in missing if code],
+        "ordered": {name: text.split(",") for name, text in _by_column("--ordered", ordered or [])} or None,
     }
     groups = {text: {"among": _selection("--among", [text])} for text in among or ()}
     groups |= {f"at {text}": {"at": _selection("--at", [text])} for text in at or ()}
     pairs = [options.halves("--contrast", text, ",", "0,1") for text in contrast or ()]
     questions = {
         "contrasts": [{"x0": _value(x0), "x1": _value(x1)} for x0, x1 in pairs],
-        "thresholds": threshold or [],
+        "thresholds": [_value(text) for text in threshold or ()],
         "groups": groups,
         "draws": draws,
         "confidence": confidence,
@@ -124,12 +133,19 @@ def _code(text: str) -> float | str:
     return text if re.fullmatch(r"0\d+|\d+\.\d+0", text) else _value(text)
 
 
+def _by_column(option: str, assignments: list[str]) -> Iterable[tuple[str, str]]:
+    texts: dict[str, str] = {}
+    for assignment in assignments:
+        column, text = options.halves(option, assignment, "=", "year=1990,1991")
+        if column in texts:
+            raise InputError(f"{option} names {column!r} twice. List its values once, as in {column}=1,2.")
+        texts[column] = text
+    return texts.items()
+
+
 def _selection(option: str, conditions: list[str]) -> dict[str, Any]:
     selection: dict[str, Any] = {}
-    for condition in conditions:
-        column, text = options.halves(option, condition, "=", "year=1991")
-        if column in selection:
-            raise InputError(f"{option} names {column!r} twice. List its values once, as in {column}=1,2.")
+    for column, text in _by_column(option, conditions):
         if ".." in text:
             bounds = zip(("min", "max"), text.split("..", 1), strict=True)
             selection[column] = {side: _value(bound) for side, bound in bounds if bound}

@@ -1,9 +1,11 @@
-"""Options that `run` and `fit` share."""
+"""Options that `run` and `fit` share, and the rule that no command drops one."""
 
+from collections import Counter
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
+from typer.core import TyperCommand
 
 from divcore.errors import InputError
 
@@ -17,6 +19,17 @@ Profile = Annotated[str | None, Option(metavar="NAME", help="`slurm`, or any Sna
 Account = Annotated[str | None, Option(metavar="NAME", help="SLURM account to charge.")]
 Partition = Annotated[str | None, Option(metavar="NAME", help="SLURM partition to submit to.")]
 DryRun = Annotated[bool, Option("--dry-run", help="Check the input and count the jobs, but run none.")]
+
+
+class Command(TyperCommand):
+    """Refuses an option that takes one value and is given twice, where the last would silently win."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        *_, given = self.make_parser(ctx).parse_args(list(args))
+        for option, count in Counter(given).items():
+            if count > 1 and not option.multiple:
+                raise InputError(f"{option.opts[0]} is given {count} times, and takes one value. Keep one.")
+        return super().parse_args(ctx, args)
 
 
 def halves(option: str, text: str, separator: str, example: str) -> tuple[str, str]:

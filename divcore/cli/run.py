@@ -5,6 +5,7 @@ from typing import Annotated, Any
 from typer import Argument, Context, Option
 
 from divcore.cli import options
+from divcore.errors import InputError
 
 
 def run(
@@ -38,6 +39,8 @@ def run(
     from divcore.study.loading import load_study, narrow
 
     swaps = dict(options.halves("--swap", pair, "=", "div=div_reference") for pair in swap or ())
+    if len(swaps) < len(swap or ()):
+        raise InputError("--swap replaces one method twice. Keep one.")
     chosen = narrow(
         load_study(study), only or (), method or (), seeds, swaps, device, _settings(setting or [])
     )
@@ -55,5 +58,7 @@ def _settings(assignments: list[str]) -> dict[str, dict[str, Any]]:
     for assignment in assignments:
         name, value = options.halves("--set", assignment, "=", "div.replicates=25")
         label, key = options.halves("--set", name, ".", "div.replicates=25")
-        settings.setdefault(label, {})[key] = read_value(value)
+        if key in settings.setdefault(label, {}):
+            raise InputError(f"--set changes {name} twice. Keep one.")
+        settings[label][key] = read_value(value)
     return settings

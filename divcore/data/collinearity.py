@@ -1,73 +1,96 @@
 """Which columns add nothing to the columns before them."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable
 
 import numpy as np
-import pandas as pd
+from scipy.linalg import lapack, solve_triangular
 
-from divcore.data.columns import Columns
+# Shares of a column's spread that are left unexplained. Above NEAR a column plainly stands by itself.
+NEAR = 1e-2
+_NEGLIGIBLE = 1e-5
+# Terms that cancel in single precision, as in (a + b) - b where b dwarfs a, leave this share of theirs.
+_CANCELLATION = 1e-7
+_CHUNK_ROWS = 2048
 
-# Share of a column's variance left unexplained. Single-precision rounding leaves about 1e-14.
-TOLERANCE = 1e-10
-# Terms that cancel, as in (a + b) - b where b dwarfs a, leave this share of their own variance.
-_CANCELLATION = 1e-14
-_CHUNK_CELLS = 4_000_000
+
+def triangular_factor(chunk: Callable[[slice], np.ndarray], rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """R in the QR decomposition of a centred matrix, which `chunk` gives by rows, and the columns' means.
+
+    R's columns have the lengths and angles of the data's. Cross products would lose half the digits.
+    """
+    # Measuring from a row keeps an offset of 1e9 from cancelling, and makes a constant exactly zero.
+    origin = chunk(slice(0, 1))[0]
+    width = len(origin) + 1
+    factor = np.zeros((width, width), order="F")
+    for start in range(0, rows, _CHUNK_ROWS * 8):
+        part = chunk(slice(start, start + _CHUNK_ROWS * 8)) - origin
+        for first in range(0, len(part), _CHUNK_ROWS):
+            block = np.ones((len(part[first : first + _CHUNK_ROWS]), width), order="F")
+            block[:, 1:] = part[first : first + _CHUNK_ROWS]
+            factor = lapack.dtpqrt(0, min(width, 32), factor, block, overwrite_a=True, overwrite_b=True)[0]
+    return factor[1:, 1:], origin + factor[0, 1:] / factor[0, 0]
 
 
 class Span:
-    """The linear span of an intercept and the columns added so far, kept as partial correlations."""
+    """The linear span of an intercept and the columns added so far. Quickest if they are added in order.
 
-    def __init__(self, scatter: np.ndarray) -> None:
-        scale = np.sqrt(np.diag(scatter))
-        scale[scale == 0] = 1
-        self._left = scatter / np.outer(scale, scale)
-        self._terms = np.eye(len(scale))  # what is left of each column, as a sum of the columns
+    `factor` holds columns of a `triangular_factor`. Everything is in units of each column's spread.
+    """
+
+    def __init__(self, factor: np.ndarray) -> None:
+        self.lengths = np.linalg.norm(factor, axis=0)
+        self.members: list[int] = []
+        # The first len(members) rows lie in the span, and the others are what is left of each column.
+        self._columns = np.asarray(np.linalg.qr(factor / np.where(self.lengths > 0, self.lengths, 1), "r"))
+
+    def unexplained(self, column: int) -> float:
+        return float(np.linalg.norm(self._columns[len(self.members) :, column]))
+
+    def slopes(self, column: int) -> np.ndarray:
+        """Of the column's regression on the members."""
+        inside = self._columns[: len(self.members)]
+        if not self.members:
+            return np.zeros(0)
+        return solve_triangular(inside[:, self.members], inside[:, column], check_finite=False)
+
+    def contains(self, column: int) -> bool:
+        """To within what single precision could leave."""
+        left = self.unexplained(column)
+        return left <= _NEGLIGIBLE or (
+            left < NEAR and bool(left <= _CANCELLATION * np.linalg.norm(self.slopes(column)))
+        )
+
+    def include(self, column: int) -> None:
+        """One Householder reflection, over the rows in which the column is not zero."""
+        rank = len(self.members)
+        rows = self._columns[rank : rank + 1 + np.flatnonzero(self._columns[rank:, column])[-1]]
+        if len(rows) > 1:
+            normal = rows[:, column].copy()
+            normal[0] += np.copysign(np.linalg.norm(normal), normal[0])
+            rows -= np.outer(normal, normal @ rows * (2 / (normal @ normal)))
+            rows[1:, column] = 0
+        self.members.append(column)
 
     def add(self, columns: Iterable[int]) -> list[int]:
         """Add these columns in turn, and return those that were not in the span yet."""
-        added = []
+        before = len(self.members)
         for column in columns:
             if not self.contains(column):
-                slopes = self._left[column] / self._left[column, column]
-                self._left -= np.outer(slopes, self._left[column])
-                self._terms -= np.outer(slopes, self._terms[column])
-                added.append(column)
-        return added
-
-    def contains(self, column: int) -> bool:
-        terms = self._terms[column]
-        return bool(self._left[column, column] <= TOLERANCE + _CANCELLATION * (terms @ terms))
+                self.include(column)
+        return self.members[before:]
 
 
-def independent_columns(matrix: np.ndarray) -> list[int]:
-    """Columns of `matrix` that an intercept and the earlier columns do not determine.
+def independent_columns(*blocks: np.ndarray) -> list[int]:
+    """Columns of the blocks, side by side, that an intercept and the earlier columns do not determine.
 
     Two categoricals can share a dummy, and a subset of rows can empty a level, so even the matrix
     of a checked Sample may lack full rank.
     """
-    shifted = matrix - matrix[:1]
-    shifted -= shifted.mean(axis=0)
-    return Span(shifted.T @ shifted).add(range(matrix.shape[1]))
+    factor, _ = triangular_factor(lambda rows: np.hstack([block[rows] for block in blocks]), len(blocks[0]))
+    return Span(factor).add(range(len(factor)))
 
 
 def columns_beyond(covariates: np.ndarray, block: np.ndarray) -> list[int]:
     """Columns of `block` that an intercept, `covariates` and its own earlier columns do not determine."""
     width = covariates.shape[1]
-    return [j - width for j in independent_columns(np.hstack([covariates, block])) if j >= width]
-
-
-def scatter_matrix(frames: Sequence[pd.DataFrame]) -> np.ndarray:
-    """Centred cross products of the frames' encoded columns, without encoding all rows at once."""
-    columns = [Columns.of(frame) for frame in frames]
-    rows, width = len(frames[0]), sum(part.width for part in columns)
-    step = max(_CHUNK_CELLS // width, 1)
-    scatter, total, origin = np.zeros((width, width)), np.zeros(width), None
-    for start in range(0, rows, step):
-        parts = zip(columns, frames, strict=True)
-        chunk = np.hstack([part.matrix(frame.iloc[start : start + step]) for part, frame in parts])
-        # Measuring from near the mean keeps a column offset by 1e9 from cancelling.
-        origin = chunk.mean(axis=0) if origin is None else origin
-        chunk -= origin
-        scatter += chunk.T @ chunk
-        total += chunk.sum(axis=0)
-    return scatter - np.outer(total, total) / rows
+    return [j - width for j in independent_columns(covariates, block) if j >= width]

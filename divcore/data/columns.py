@@ -2,13 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
-from divcore.data.values import is_categorical, level_text, looks_numeric
+from divcore.data.frames import as_pandas
+from divcore.data.values import level_text, looks_numeric, same_number
 from divcore.errors import InputError
+
+# A column's name, which of its dummies (0 for a number), the centre to subtract, and the multiplier.
+Term = tuple[str, int, float, float]
 
 
 @dataclass(frozen=True)
@@ -17,7 +22,8 @@ class Columns:
 
     `given` also lists redundant columns that were dropped, so that an array as wide as the user's
     still fits. `pairs` has the two values of each numeric binary column. `named` is false when the
-    names are ours because the user gave arrays.
+    names are ours because the user gave arrays. A column in `remainders` is encoded as that sum of
+    terms, since the columns before it nearly determine it.
     """
 
     names: tuple[str, ...]
@@ -26,21 +32,31 @@ class Columns:
     pairs: dict[str, tuple[float, float]] = field(default_factory=dict)
     given: tuple[str, ...] = ()
     named: bool = True
+    remainders: dict[str, list[Term]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
-        """The columns of one frame of a Sample, whose `attrs` hold what a subset of rows cannot show."""
+        """The columns of one frame of a Sample, with what `describe` noted on it."""
         names = tuple(frame.columns)
-        categorical = [name for name in names if is_categorical(frame[name])]
-        pairs = frame.attrs.get("pairs", {})
+        noted = frame.attrs.get("columns") or cls(names, given=names)
+        kinds = {n: t for n, t in zip(names, frame.dtypes, strict=True) if isinstance(t, pd.CategoricalDtype)}
         return cls(
             names=names,
-            levels={name: tuple(frame[name].cat.categories) for name in categorical},
-            ordered=tuple(name for name in categorical if frame[name].cat.ordered),
-            pairs={name: tuple(pairs[name]) for name in names if name in pairs},
-            given=tuple(frame.attrs.get("given", names)),
-            named=frame.attrs.get("named", True),
+            levels={name: tuple(kind.categories) for name, kind in kinds.items()},
+            ordered=tuple(name for name, kind in kinds.items() if kind.ordered),
+            pairs={name: noted.pairs[name] for name in names if name in noted.pairs},
+            given=noted.given,
+            named=noted.named,
+            remainders=noted.remainders if names == noted.names else {},
         )
+
+    def describe(self, frame: pd.DataFrame) -> None:
+        """Note on a frame of these columns what a subset of its rows cannot show."""
+        frame.attrs = {"columns": self}
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        # pandas copies `attrs` at every step, which would make wide data take quadratic time.
+        return self
 
     def to_json(self) -> dict[str, Any]:
         return {
@@ -50,6 +66,8 @@ class Columns:
             "pairs": {name: list(pair) for name, pair in self.pairs.items()},
             "given": list(self.given),
             "named": self.named,
+            # Pairs, because their order matters and stored JSON may have its keys sorted.
+            "remainders": [[name, list(map(list, terms))] for name, terms in self.remainders.items()],
         }
 
     @classmethod
@@ -61,9 +79,10 @@ class Columns:
             pairs={name: tuple(pair) for name, pair in stored["pairs"].items()},
             given=tuple(stored["given"]),
             named=stored["named"],
+            remainders={name: list(map(tuple, terms)) for name, terms in stored.get("remainders", ())},
         )
 
-    @property
+    @cached_property
     def slices(self) -> dict[str, slice]:
         """Where each column lies in `matrix`."""
         slices, start = {}, 0
@@ -86,11 +105,17 @@ class Columns:
                 matrix[:, place] = codes[:, None] == np.arange(1, len(self.levels[name]))
             else:
                 matrix[:, place.start] = frame[name].to_numpy()
+        # From the last, so that every term still finds its column as it was given.
+        for name, terms in reversed(self.remainders.items()):
+            matrix[:, self.slices[name].start] = sum(
+                slope * (matrix[:, self.slices[other].start + dummy] - centre)
+                for other, dummy, centre, slope in terms
+            )
         return matrix
 
     def frame(self, query: Any) -> pd.DataFrame:
-        """A scalar, list, array, dict, Series or DataFrame as a checked frame with these columns."""
-        table = self._arranged(query)
+        """A scalar, list, array, dict, column or data frame as a checked frame with these columns."""
+        table = self._arranged(as_pandas(query))
         if len(table) == 0:
             raise InputError(f"the query for {self._listing()} has no rows. Give at least one.")
         checked = {name: self.values(name, table[name]) for name in self.names}
@@ -98,7 +123,7 @@ class Columns:
 
     def values(self, name: str, values: Any) -> "np.ndarray | pd.Categorical[str]":
         """Query values for one column, checked and in that column's type."""
-        column = values if isinstance(values, pd.Series) else pd.Series(values)
+        column = pd.Series(as_pandas(values))
         if column.isna().any():
             row = int(np.argmax(column.isna().to_numpy()))
             raise InputError(f"column {name!r}, row {row} of the query: a missing value. Give a value.")
@@ -168,6 +193,10 @@ class Columns:
         same_word = [place for place, level in enumerate(levels) if level.casefold() == text.casefold()]
         if len(same_word) == 1:
             return same_word[0]
+        if not isinstance(value, str) and looks_numeric(value):
+            numbers = pd.to_numeric(np.array(levels, dtype=object), errors="coerce")
+            if len(close := np.flatnonzero(same_number(numbers, value))) == 1:
+                return int(close[0])
         # With levels 1 and 2, reading 0 as "the first" would make 1 mean two things.
         is_flag = text in ("false", "true") or (text in ("0", "1") and not any(map(looks_numeric, levels)))
         if len(levels) == 2 and is_flag:
@@ -187,6 +216,8 @@ class Columns:
             raise InputError(
                 f"column {name!r}, row {row} of the query: {str(column.iloc[row])!r} is not a finite number."
             )
+        for value in pair or ():
+            numbers = np.where(same_number(numbers, value) & ~np.isin(numbers, pair or ()), value, numbers)
         if pair and not np.isin(numbers, pair).all():
             unseen = level_text(numbers[~np.isin(numbers, pair)][0])
             raise InputError(
@@ -199,7 +230,7 @@ class Columns:
 def _as_array(values: Any) -> np.ndarray:
     """An array in which numbers that stand beside text are still numbers."""
     try:
-        array = np.asarray(values)
+        array = np.asarray(as_pandas(values))
     except ValueError:
         raise InputError("the query's rows differ in length. Give every row the same columns.") from None
     return np.asarray(values, dtype=object) if array.dtype.kind == "U" else array

@@ -10,9 +10,10 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from divcore.data.files.table import Table, read_table
-from divcore.data.sample import ROLES, Sample, make_sample
+from divcore.data.frames import ROLES
+from divcore.data.sample import Sample, make_sample
 from divcore.data.selection import selected
-from divcore.data.values import is_categorical, kind_of, level_text
+from divcore.data.values import first_row, is_categorical, kind_of, level_text
 from divcore.errors import InputError
 
 _SHOWN_LEVELS = 6
@@ -36,25 +37,31 @@ def ingest(
     weights: str | None = None,
     clusters: str | None = None,
     categorical: Sequence[str] = (),
+    ordered: Mapping[str, Sequence[str]] | None = None,
     rows: Mapping[str, Any] | None = None,
     sheet: str | None = None,
+    encoding: str | None = None,
+    missing: Sequence[str] | None = None,
 ) -> Ingested:
     """Read the named columns, select `rows`, drop incomplete ones and check the rest.
 
     Columns keep the names given here, whatever their letter case in the file. Every problem is an
     InputError that starts with the file's path.
     """
-    rows = rows or {}
+    rows, ordered = rows or {}, ordered or {}
+    declared = [*categorical, *ordered]
     roles = dict(zip(ROLES, (outcome, treatment, instrument, covariates), strict=True))
     extras = {role: name for role, name in (("weights", weights), ("clusters", clusters)) if name is not None}
     used = [name for names in roles.values() for name in names]
-    wanted = list(dict.fromkeys([*used, *extras.values(), *categorical, *rows]))
-    labels = {*categorical, *({clusters} - {*used, *rows} if clusters else ())}
+    wanted = list(dict.fromkeys([*used, *extras.values(), *declared, *rows]))
+    labels = {*declared, *({clusters} - {*used, *rows} if clusters else ())}
     try:
-        table = read_table(Path(path), wanted, labels, sheet)
+        table = read_table(Path(path), wanted, labels, declared, sheet, encoding, missing)
         frame = _declared(table.frame, categorical)
         if rows:
             frame = frame[selected(_with_numbers(frame, rows), rows)]
+        for name, levels in ordered.items():
+            frame[name] = _in_order(frame[name], levels)
         with warnings.catch_warnings():
             # What make_sample warns of goes into the record.
             warnings.simplefilter("ignore", UserWarning)
@@ -88,6 +95,18 @@ def _declared(frame: pd.DataFrame, categorical: Sequence[str]) -> pd.DataFrame:
             column = frame[name] if is_numeric_dtype(frame[name]) else frame[name].astype("string")
             frame[name] = _numeric_codes(column).astype("category")
     return frame
+
+
+def _in_order(column: pd.Series, levels: Sequence[str]) -> pd.Series:
+    text = column.map({value: level_text(value) for value in column.dropna().unique()}).astype(object)
+    order = pd.Index(dict.fromkeys(map(level_text, levels)))
+    if (stray := text.notna() & ~text.isin([*order, ""])).any():
+        raise InputError(
+            f"{first_row(text, stray)}: {text[stray].iloc[0]!r} is not a level that `ordered` lists. "
+            "Add it in its place, or name it under `missing`."
+        )
+    values = pd.Categorical.from_codes(order.get_indexer(text), order, ordered=True)
+    return pd.Series(values, index=column.index)
 
 
 def _with_numbers(frame: pd.DataFrame, names: Mapping[str, Any]) -> pd.DataFrame:
@@ -124,7 +143,8 @@ def _read_as(sample: Sample, role: str, name: str) -> str:
     column = getattr(sample, role)[name]
     kind = kind_of(column)
     if name in sample.outcome_levels:
-        return "binary: {!r} as 0, {!r} as 1".format(*sample.outcome_levels[name])
+        coding = ", ".join(f"{level!r} as {code}" for code, level in enumerate(sample.outcome_levels[name]))
+        return f"{'binary' if kind == 'binary' else 'ordered'}: {coding}"
     if is_categorical(column):
         levels = list(column.cat.categories)
         shown = f": {', '.join(map(repr, levels))}" if len(levels) <= _SHOWN_LEVELS else ""

@@ -1,6 +1,6 @@
 """Typical values and ranges of single columns, from which default questions are made."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from divcore.data.sample import Sample
 from divcore.data.values import is_categorical, kind_of
+from divcore.errors import InputError
 
 OUTCOME_GRID = 241
 MAX_DISCRETE_OUTCOMES = 30
@@ -18,7 +19,8 @@ class Margins:
     """What default questions need to know of a sample, by column name. All of it is JSON.
 
     A treatment has either `levels` or a `span`, its least and greatest value. `grids` holds the values at
-    which each outcome's CDF is evaluated, and `discrete` the outcomes that take no others.
+    which each outcome's CDF is evaluated, and `discrete` the outcomes that take no others. An outcome in
+    `outcome_levels` holds the positions of those levels.
     """
 
     typical: dict[str, Any]
@@ -27,6 +29,7 @@ class Margins:
     spans: dict[str, list[float]]
     grids: dict[str, list[float]]
     discrete: list[str]
+    outcome_levels: dict[str, list[str]] = field(default_factory=dict)
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -40,7 +43,27 @@ class Margins:
             spans={n: [float(x[n].min()), float(x[n].max())] for n in x.columns if n not in levels},
             grids={name: values.tolist() for name, (values, _) in grids.items()},
             discrete=[name for name, (_, discrete) in grids.items() if discrete],
+            outcome_levels=sample.outcome_levels,
         )
+
+    def positions(self, values: Any, outcome: str | None = None) -> Any:
+        """Values of one outcome, or of all, with each level's name replaced by its position."""
+        if isinstance(values, str):
+            return self._position(values, [outcome] if outcome else list(self.grids))
+        if not np.iterable(values):
+            return values
+        return [self.positions(value, outcome) if isinstance(value, str) else value for value in values]
+
+    def _position(self, text: str, outcomes: list[str]) -> float:
+        scales = [self.outcome_levels.get(name, []) for name in outcomes]
+        if text in scales[0] and all(levels == scales[0] for levels in scales):
+            return float(scales[0].index(text))
+        if len(outcomes) > 1 and any(text in levels for levels in scales):
+            raise InputError(f"the outcomes do not share the level {text!r}. Give its position, from 0.")
+        if np.isfinite(number := pd.to_numeric(text, errors="coerce")):
+            return float(number)
+        known = ", ".join(map(repr, scales[0][:12])) or "its values, which are finite numbers"
+        raise InputError(f"outcome {outcomes[0]!r} has no level {text!r}. Use one of {known}.")
 
 
 def quantiles(values: np.ndarray, levels: Any, weights: np.ndarray | None = None) -> np.ndarray:

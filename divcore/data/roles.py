@@ -1,25 +1,35 @@
 """Whether the columns can play their roles: refuses what IV cannot answer, finds what is redundant."""
 
+import copy
+
 import numpy as np
 import pandas as pd
 
-from divcore.data.collinearity import Span, scatter_matrix
-from divcore.data.columns import Columns
+from divcore.data.collinearity import Span, triangular_factor
+from divcore.data.columns import Columns, Term
+from divcore.data.derived import check_derived
 from divcore.data.limits import MAX_ENCODED_CELLS, MAX_ENCODED_COLUMNS, MIN_ROWS
+from divcore.data.remainders import separate
 from divcore.data.values import as_numbers, is_categorical
 from divcore.errors import InputError
 
+# Columns to drop, each with its reason, and columns to encode as a remainder, each with its terms.
+Redundancy = tuple[dict[str, str], dict[str, list[Term]]]
 
-def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
-    """Covariates and instruments to drop, each with its reason. The frames are typed and complete."""
+
+def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
+    """Covariates and instruments that add nothing, or little. The frames are typed and complete."""
     for role, frame in (("outcome", y), ("treatment", x), ("instrument", z)):
         for name in frame.columns:
             if _is_constant(frame[name]):
                 raise InputError(f"{role} {name!r} never varies in the rows used. Choose a column that does.")
     _check_size(x, z, w)
     _check_copies(x, z)
-    dropped = {name: "constant covariate" for name in w.columns if _is_constant(w[name])}
-    return dropped | _collinear(x, z, w.drop(columns=list(dropped)))
+    constant = {name: "constant covariate" for name in w.columns if _is_constant(w[name])}
+    w = w.drop(columns=list(constant))
+    dropped, remainders = _collinear(x, _finest_first(z), _finest_first(w))
+    check_derived(x, z, w)
+    return constant | dropped, remainders
 
 
 def check_clusters(z: pd.DataFrame, clusters: np.ndarray) -> None:
@@ -66,7 +76,9 @@ def _check_copies(x: pd.DataFrame, z: pd.DataFrame) -> None:
     for treatment in x.columns:
         for instrument in z.columns:
             # Nearly every pair is cleared by its first rows, which saves sorting the rest.
-            if all(_is_recoding(x[treatment][:rows], z[instrument][:rows]) for rows in (500, len(x))):
+            if all(
+                _is_recoding(x[treatment].iloc[:rows], z[instrument].iloc[:rows]) for rows in (500, len(x))
+            ):
                 raise InputError(
                     f"instrument {instrument!r} is a copy or recoding of treatment {treatment!r}, so IV "
                     "would silently be OLS. Use an instrument that is a separate source of variation."
@@ -83,49 +95,54 @@ def _is_recoding(treatment: pd.Series, instrument: pd.Series) -> bool:
     return is_categorical(instrument) or bool((steps >= 0).all() or (steps <= 0).all())
 
 
-def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, str]:
-    scatter = scatter_matrix([w, z, x])
-    places: dict[str, range] = {}
-    start = 0
-    for frame in (w, z, x):
-        columns = Columns.of(frame)
-        places |= {name: range(start + at.start, start + at.stop) for name, at in columns.slices.items()}
-        start += columns.width
+def _finest_first(frame: pd.DataFrame) -> pd.DataFrame:
+    """So that a region is dropped whole beside its states, and not the states in part."""
+    slices = Columns.of(frame).slices
+    return frame[sorted(slices, key=lambda name: slices[name].start - slices[name].stop)]
 
-    def finest_first(frame: pd.DataFrame) -> list[str]:
-        # So that a region is dropped whole beside its states, and not the states in part.
-        return sorted(frame.columns, key=lambda name: -len(places[name]))
+
+def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
+    parts = [(Columns.of(frame), frame) for frame in (w, z, x)]
+    factor, means = triangular_factor(
+        lambda rows: np.hstack([columns.matrix(frame.iloc[rows]) for columns, frame in parts]), len(x)
+    )
+    places: dict[str, range] = {}
+    dropped: dict[str, str] = {}
+    remainders: dict[str, list[Term]] = {}
+    start, reasons = 0, ("the other covariates", "the covariates and other instruments", None)
+    for (columns, frame), others in zip(parts, reasons, strict=True):
+        places |= {name: range(start + at.start, start + at.stop) for name, at in columns.slices.items()}
+        block = slice(start, start := start + columns.width)
+        if others:
+            repeats, terms = separate(frame, factor[:, block], means[block])
+            dropped |= dict.fromkeys(repeats, f"determined by {others}")
+            remainders |= terms
+    covariates = [name for name in w.columns if name not in dropped]
 
     def determined(span: Span, name: str) -> bool:
         return all(span.contains(place) for place in places[name])
 
     def culprits(treatment: str, names: list[str]) -> str:
-        others, target = [place for name in names for place in places[name]], places[treatment][0]
-        scale = np.sqrt(np.diag(scatter))
-        correlation = scatter / np.outer(scale, scale)
-        slopes = np.linalg.lstsq(correlation[np.ix_(others, others)], correlation[others, target])[0]
-        used = {place for place, slope in zip(others, slopes, strict=True) if abs(slope) > 1e-4}
-        return ", ".join(repr(name) for name in names if used.intersection(places[name]))
+        used = np.array(span.members)[np.abs(span.slopes(places[treatment][0])) > 1e-4]
+        return ", ".join(repr(name) for name in names if np.isin(places[name], used).any())
 
-    span, dropped = Span(scatter), {}
-    for name in finest_first(w):
-        if not span.add(places[name]):
-            dropped[name] = "determined by the other covariates"
-    covariates = [name for name in w.columns if name not in dropped]
+    span = Span(factor)
+    span.add(place for name in covariates for place in places[name])
+    given_covariates = copy.deepcopy(span)
     for name in x.columns:
         if determined(span, name):
             raise InputError(
                 f"the covariates ({culprits(name, covariates)}) determine treatment {name!r} exactly, so "
                 "nothing is left for the instrument to move. Leave one of them out."
             )
-    for name in finest_first(z):
-        if not span.add(places[name]):
-            dropped[name] = "determined by the covariates and other instruments"
+    for name in z.columns:
+        if name not in dropped and not span.add(places[name]):
+            dropped[name] = f"determined by {reasons[1]}"
     instruments = [name for name in z.columns if name not in dropped]
     if not instruments:
         raise InputError(
             f"the covariates determine instrument {z.columns[0]!r} exactly, so it adds nothing to them. "
-            "Leave out the covariate that repeats it."
+            "Leave out the covariate that repeats it or, if they are powers of one variable, centre that."
         )
     for name in x.columns:
         if determined(span, name):
@@ -133,10 +150,8 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, s
                 f"treatment {name!r} is an exact function of {culprits(name, instruments + covariates)}, so "
                 "IV would silently be OLS. Use an instrument that is a separate source of variation."
             )
-    span = Span(scatter)
-    span.add(place for name in covariates for place in places[name])
     for name in x.columns:
-        added = span.add(places[name])
+        added = given_covariates.add(places[name])
         if not added:
             raise InputError(
                 f"the other treatments and the covariates determine treatment {name!r} exactly, so their "
@@ -148,4 +163,5 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> dict[str, s
                 f"the covariates or other treatments determine some levels of treatment {name!r} ({level!r} "
                 "among them), as when one site has an arm to itself. Leave out those rows or that covariate."
             )
-    return dropped
+    kept = {name: terms for name, terms in remainders.items() if name not in dropped}
+    return dropped, {name: [term for term in terms if term[0] not in dropped] for name, terms in kept.items()}

@@ -2,7 +2,6 @@
 
 import json
 import warnings
-from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,15 +10,15 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from divcore.data.columns import Columns
-from divcore.data.limits import MAX_ROWS, MIN_ROWS
+from divcore.data.columns import Columns, Term
+from divcore.data.frames import ROLES, role_tables
+from divcore.data.limits import MIN_ROWS
 from divcore.data.roles import check_clusters, redundant_columns
 from divcore.data.shape import Shape
-from divcore.data.values import as_numbers, first_row, is_categorical, kind_of, typed
+from divcore.data.values import as_numbers, first_row, is_categorical, kind_of, labels, looks_numeric, typed
 from divcore.errors import InputError
 
 FORMAT = 1
-ROLES = {"y": "outcome", "x": "treatment", "z": "instrument", "w": "covariate"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,8 +26,8 @@ class Sample:
     """Outcomes y, treatments x, instruments z and covariates w, row by row.
 
     Every column is float64 or a Categorical of text levels. `clusters` are integer codes. `dropped`
-    gives the reason for each redundant column left out, `outcome_levels` what 0 and 1 stand for in an
-    outcome that was text, and `missing` how many rows each column lacked.
+    gives the reason for each redundant column left out, `outcome_levels` what 0, 1, ... stand for in an
+    outcome that had levels, and `missing` how many rows each column lacked.
     """
 
     y: pd.DataFrame
@@ -98,36 +97,24 @@ class Sample:
             for name, levels in columns.levels.items():
                 data[name] = pd.Categorical.from_codes(data[name], pd.Index(levels), name in columns.ordered)
             frames[role] = pd.DataFrame(data, index=pd.RangeIndex(len(arrays["y0"])))
-            frames[role].attrs = {key: described[key] for key in ("given", "named", "pairs")}
+            columns.describe(frames[role])
         return cls(
             **frames, weights=arrays.get("weights"), clusters=arrays.get("clusters"), **header["notes"]
         )
 
 
 def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clusters: Any = None) -> Sample:
-    """Check arrays, Series, DataFrames or dicts of columns, and bring them into one form.
+    """Check arrays, dicts of columns, or any library's columns and frames, and bring them into one form.
 
     Rows with a missing value or a weight of zero, and redundant covariates and instruments, are left
     out with a warning. Anything else that is wrong raises InputError.
     """
-    given = {"y": y, "x": x, "z": z, "w": w, "weights": weights, "clusters": clusters}
-    for role in "yxz":
-        if given[role] is None:
-            raise InputError(f"{role} is None. Give at least one {ROLES[role]}.")
-    given = {role: _labelled(role, data) for role, data in given.items() if data is not None}
-    frames = {role: _as_frame(role, data) for role, data in given.items()}
-    frames = {role: frame for role, frame in frames.items() if role != "w" or frame.shape[1]}
-    _check_alignment(given, frames)
-    frames.setdefault("w", pd.DataFrame(index=frames["y"].index))
-    _check_names(frames)
-    for role in frames.keys() - {"clusters"}:
-        frames[role] = _map_columns(frames[role], typed)
+    frames, named = role_tables({"y": y, "x": x, "z": z, "w": w, "weights": weights, "clusters": clusters})
+    frames = {role: _map_columns(frames[role], labels if role == "clusters" else typed) for role in frames}
     frames, missing = _complete_rows(frames)
 
-    outcome_levels = _outcome_levels(frames["y"])
-    for name in outcome_levels:
-        frames["y"][name] = frames["y"][name].cat.codes.astype(np.float64)
-    dropped = redundant_columns(*(frames[role] for role in ROLES))
+    outcome_levels = _code_outcomes(frames["y"])
+    dropped, remainders = redundant_columns(*(frames[role] for role in ROLES))
     if dropped:
         reasons = "; ".join(f"{name!r} ({reason})" for name, reason in dropped.items())
         warnings.warn(f"Left out redundant columns: {reasons}.", stacklevel=2)
@@ -135,7 +122,7 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
     if codes is not None:
         check_clusters(frames["z"], codes)
     return Sample(
-        **{role: _described(frames[role], dropped, _has_names(given.get(role))) for role in ROLES},
+        **{role: _described(frames[role], dropped, remainders, role in named) for role in ROLES},
         weights=frames["weights"].iloc[:, 0].to_numpy(copy=True) if "weights" in frames else None,
         clusters=codes,
         dropped=dropped,
@@ -144,81 +131,9 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
     )
 
 
-def _labelled(role: str, data: Any) -> Any:
-    """A dict of columns as a DataFrame; anything else as it is."""
-    if not isinstance(data, Mapping):
-        return data
-    parts = {name: _as_frame(str(name), column) for name, column in data.items()}
-    _check_alignment(data, parts)
-    columns = {name: part.iloc[:, 0].array for name, part in parts.items()}
-    if any(part.shape[1] != 1 for part in parts.values()):
-        raise InputError(f"{role} is a dict with a table in it. Give one column under each name.")
-    labelled = [column.index for column in data.values() if isinstance(column, pd.Series)]
-    frame = pd.DataFrame(columns, index=labelled[0] if labelled else None)
-    frame.attrs["positional"] = not labelled
-    return frame
-
-
-def _has_names(data: Any) -> bool:
-    if isinstance(data, pd.DataFrame):
-        return not isinstance(data.columns, pd.RangeIndex)
-    return isinstance(data, pd.Series) and data.name is not None
-
-
-def _as_frame(role: str, data: Any) -> pd.DataFrame:
-    if isinstance(data, pd.Series | pd.DataFrame | pd.Categorical | np.ma.MaskedArray):
-        frame = pd.DataFrame(data)
-    else:
-        array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
-        if array.ndim not in (1, 2):
-            raise InputError(f"{role} has {array.ndim} dimensions. Give a column, or rows by columns.")
-        frame = pd.DataFrame(array)
-    width = frame.shape[1]
-    if (width == 0 and role != "w") or (width != 1 and role in ("weights", "clusters")):
-        raise InputError(f"{role} has {width} columns. Give one.")
-    if len(frame) > MAX_ROWS:
-        raise InputError(f"{role} has {len(frame):,} rows, and the limit is {MAX_ROWS:,}. Use a subsample.")
-    numbered = [role] if width == 1 else [f"{role}{place + 1}" for place in range(width)]
-    return frame.set_axis([str(name) for name in frame.columns] if _has_names(data) else numbered, axis=1)
-
-
-def _check_alignment(given: Mapping[Any, Any], frames: dict[Any, pd.DataFrame]) -> None:
-    """Rows pair up by position, so whatever carries an index must carry the same one."""
-    first = next(iter(frames.values()), None)
-    labelled = [
-        frame
-        for role, frame in frames.items()
-        if isinstance(given[role], pd.Series | pd.DataFrame) and not given[role].attrs.get("positional")
-    ]
-    for frame in frames.values():
-        if first is not None and len(frame) != len(first):
-            raise InputError(
-                f"column {frame.columns[0]!r} has {len(frame):,} rows and {first.columns[0]!r} has "
-                f"{len(first):,}. Give every column the same rows."
-            )
-    for frame in labelled[1:]:
-        if not frame.index.equals(labelled[0].index):
-            raise InputError(
-                f"the index of column {frame.columns[0]!r} differs from that of {labelled[0].columns[0]!r}, "
-                "so their rows could be paired in two ways. Take both from one DataFrame, or pass arrays."
-            )
-
-
-def _check_names(frames: dict[str, pd.DataFrame]) -> None:
-    roles: dict[str, str] = {}
-    for role, word in ROLES.items():
-        for name in frames[role].columns:
-            if name in roles:
-                harm = ", so IV would silently be OLS" if (roles[name], role) == ("treatment", "z") else ""
-                raise InputError(
-                    f"column {name!r} is given as {roles[name]} and again as {word}{harm}. "
-                    "Give each column one role, and different columns different names."
-                )
-            roles[name] = word
-
-
 def _map_columns(frame: pd.DataFrame, change: Any) -> pd.DataFrame:
-    return pd.DataFrame({name: change(frame[name]).array for name in frame.columns}, index=frame.index)
+    columns = {name: change(column).array for name, column in frame.items()}
+    return pd.DataFrame(columns, index=frame.index, copy=False)
 
 
 def _complete_rows(frames: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
@@ -241,23 +156,40 @@ def _complete_rows(frames: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFr
         warnings.warn(
             f"Left out {(~keep).sum():,} of {len(keep):,} rows as incomplete: {counts}.", stacklevel=3
         )
-        frames = {role: _map_columns(frame.iloc[keep], _without_unused) for role, frame in frames.items()}
-    return {role: frame.reset_index(drop=True) for role, frame in frames.items()}, missing
+    return {role: _kept_rows(frame, keep) for role, frame in frames.items()}, missing
 
 
-def _without_unused(column: pd.Series) -> pd.Series:
-    return column.cat.remove_unused_categories() if is_categorical(column) else column
+def _kept_rows(frame: pd.DataFrame, keep: np.ndarray) -> pd.DataFrame:
+    """A copy, so that the user may go on to change the data. Levels that no row has any more are gone."""
+    kept = (frame.copy() if keep.all() else frame[keep]).reset_index(drop=True)
+    for name in Columns.of(kept).levels:
+        kept[name] = kept[name].cat.remove_unused_categories()
+    return kept
 
 
-def _outcome_levels(y: pd.DataFrame) -> dict[str, list[str]]:
-    levels = {name: list(values) for name, values in Columns.of(y).levels.items()}
-    for name, values in levels.items():
-        if len(values) > 2:
+def _code_outcomes(y: pd.DataFrame) -> dict[str, list[str]]:
+    """Turn outcomes with levels into numbers, and return the levels of those that now count from 0."""
+    columns, coded = Columns.of(y), {}
+    for name, levels in columns.levels.items():
+        values = np.arange(len(levels), dtype=np.float64)
+        if len(levels) > 2 and name not in columns.ordered:
             raise InputError(
-                f"outcome {name!r} has {len(values)} text levels ({values[0]!r}, {values[1]!r}, ...). "
-                "An outcome is a number or has two levels: recode it."
+                f"outcome {name!r} has {len(levels)} text levels ({levels[0]!r}, {levels[1]!r}, ...) in no "
+                "order. Give their order (`ordered:` in a study, --ordered, or an ordered pandas category), "
+                "or recode them as numbers."
             )
-    return levels
+        if len(levels) > 2 and all(map(looks_numeric, levels)):
+            # Counting from 0 would make a threshold of 3 mean two things.
+            values = pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(np.float64)
+            if not (np.diff(values) > 0).all():
+                raise InputError(
+                    f"the levels of outcome {name!r} are numbers out of order ({', '.join(levels[:5])}). "
+                    "Give it as plain numbers, or name its levels in words."
+                )
+        else:
+            coded[name] = list(levels)
+        y[name] = values[as_numbers(y[name])]
+    return coded
 
 
 def _cluster_codes(column: pd.Series) -> np.ndarray:
@@ -267,10 +199,17 @@ def _cluster_codes(column: pd.Series) -> np.ndarray:
     return codes.astype(np.int64)
 
 
-def _described(frame: pd.DataFrame, dropped: dict[str, str], named: bool) -> pd.DataFrame:
-    """The frame without its dropped columns, carrying what `Columns.of` needs to check queries."""
+def _described(
+    frame: pd.DataFrame, dropped: dict[str, str], remainders: dict[str, list[Term]], named: bool
+) -> pd.DataFrame:
+    """The frame without its dropped columns, carrying what its rows cannot show."""
     kept = frame.drop(columns=[name for name in frame.columns if name in dropped])
-    binary = [name for name in kept if not is_categorical(kept[name]) and kind_of(kept[name]) == "binary"]
-    pairs = {name: [float(kept[name].min()), float(kept[name].max())] for name in binary}
-    kept.attrs = {"given": list(frame.columns), "named": named, "pairs": pairs}
+    pairs = {
+        str(name): (float(column.min()), float(column.max()))
+        for name, column in kept.items()
+        if not is_categorical(column) and kind_of(column) == "binary"
+    }
+    own = {name: terms for name, terms in remainders.items() if name in kept}
+    columns = replace(Columns.of(kept), pairs=pairs, given=tuple(frame.columns), named=named, remainders=own)
+    columns.describe(kept)
     return kept

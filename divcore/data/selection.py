@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
-from divcore.data.values import level_text
+from divcore.data.values import level_text, same_number
 from divcore.errors import InputError
 
 # YAML reads an unquoted yes as true, so true also selects these.
@@ -35,25 +35,31 @@ def _holds_numbers(column: pd.Series) -> bool:
 def _within(column: pd.Series, bounds: Mapping[str, Any]) -> np.ndarray:
     if not _holds_numbers(column):
         raise InputError(f"column {column.name!r} is not numeric, so it has no min or max. List its values.")
-    # Python floats compare in the column's own precision, so 0.1 matches a single-precision 0.1.
-    low, high = bounds.get("min"), bounds.get("max")
-    return column.between(-np.inf if low is None else low, np.inf if high is None else high).to_numpy()
+    values, kept = _floats(column), column.notna().to_numpy()
+    for side, compare in (("min", np.greater), ("max", np.less)):
+        if (bound := bounds.get(side)) is not None:
+            kept = kept & (compare(values, bound) | same_number(values, bound))
+    return kept
+
+
+def _floats(column: pd.Series) -> np.ndarray:
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
 
 
 def _equal(column: pd.Series, value: Any) -> np.ndarray:
     distinct = list(column.dropna().unique())
     if _holds_numbers(column):
-        rows = column == float(pd.to_numeric(value, errors="coerce"))
+        rows = same_number(_floats(column), float(pd.to_numeric(value, errors="coerce")))
     else:
         texts = _WORDS[value] if isinstance(value, bool) else (level_text(value).strip().casefold(),)
         exact = [level for level in distinct if level_text(level) == level_text(value)]
         alike = [level for level in distinct if level_text(level).casefold() in texts]
         is_word = any(text in words for text in texts for words in _WORDS.values())
-        rows = column.isin(exact if exact and not is_word else alike)
+        rows = column.isin(exact if exact and not is_word else alike).to_numpy(dtype=bool)
     if not rows.any():
         known = ", ".join(repr(level_text(level)) for level in distinct[:12])
         raise InputError(
             f"column {column.name!r} never has the value {level_text(value)!r} that `rows` selects. "
             f"It has {known}{', ...' if len(distinct) > 12 else ''}."
         )
-    return rows.to_numpy(dtype=bool)
+    return rows

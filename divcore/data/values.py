@@ -61,7 +61,18 @@ def level_text(value: Any) -> str:
         return "true" if value else "false"
     if isinstance(value, Real) and float(value).is_integer():
         return str(int(value))  # type: ignore[call-overload]
+    if isinstance(value, float) and abs(value) < 2**24 and float(single := np.float32(value)) == value:
+        # A single-precision 0.1 is still called 0.1 once it has been widened.
+        value = min(str(single), str(value), key=len)
     return unicodedata.normalize("NFC", str(value))
+
+
+def same_number(values: Any, value: float) -> np.ndarray:
+    """Where they are equal, or one is what single precision makes of the other, as of 0.1."""
+    wide = np.asarray(values, dtype=np.float64)
+    with np.errstate(over="ignore"):
+        rounded = (wide.astype(np.float32) == np.float64(value)) | (wide == np.float64(np.float32(value)))
+    return (wide == value) | (rounded & (wide != np.round(wide)))
 
 
 def looks_numeric(value: Any) -> bool:
@@ -75,8 +86,22 @@ def first_row(column: pd.Series, where: Any) -> str:
     return f"column {column.name!r}, row {column.index[int(np.argmax(np.asarray(where)))]}"
 
 
+def labels(column: pd.Series) -> pd.Series:
+    """The column with blank text as missing, as in a CSV, and an Arrow dictionary as a Categorical."""
+    if isinstance(column.dtype, pd.ArrowDtype) and hasattr(column.dtype.pyarrow_dtype, "ordered"):
+        column = column.array.__arrow_array__().to_pandas().set_axis(column.index).rename(column.name)
+    if column.dtype.kind in "biufcmM":
+        return column
+    try:
+        blanks = [value for value in column.unique() if isinstance(value, str) and not value.strip()]
+    except (TypeError, NotImplementedError):
+        raise InputError(f"column {column.name!r} holds lists or arrays. Give one value a cell.") from None
+    return column.mask(column.isin(blanks)) if blanks else column
+
+
 def typed(column: pd.Series) -> pd.Series:
     """The column as float64 or Categorical. Missing values stay missing."""
+    column = labels(column)
     if is_categorical(column):
         return _with_text_levels(column)
     if types.is_object_dtype(column):
@@ -98,14 +123,11 @@ def _finite(column: pd.Series) -> pd.Series:
     if unusable.any():
         what = "an infinite value" if np.isinf(values[unusable][0]) else "a value too large to compute with"
         raise InputError(f"{first_row(column, unusable)}: {what}. Correct it, or leave the cell empty.")
-    return pd.Series(values, index=column.index, name=column.name)
+    return pd.Series(values, index=column.index, name=column.name, copy=False)
 
 
 def _from_text(column: pd.Series) -> pd.Series:
-    try:
-        distinct = list(column.dropna().unique())
-    except TypeError:
-        raise InputError(f"column {column.name!r} holds lists or arrays. Give one value a cell.") from None
+    distinct = list(column.dropna().unique())
     words = [value for value in distinct if not looks_numeric(value)]
     if words and len(words) < len(distinct):
         is_word = column.isin(words)
@@ -120,9 +142,12 @@ def _from_text(column: pd.Series) -> pd.Series:
             f"Store the column as plain numbers, or {DECLARE}."
         )
     _refuse_dates_and_amounts(column, distinct)
-    text = column.map(_spellings(column, distinct))
-    levels = sorted(text.dropna().unique(), key=str.casefold)
-    return _with_text_levels(text.astype(pd.CategoricalDtype(levels)))
+    spellings = _spellings(column, distinct)
+    levels = pd.Index(sorted(dict.fromkeys(spellings.values()), key=str.casefold))
+    # The last place is that of a missing value, whose code is -1.
+    places = np.append(levels.get_indexer(list(spellings.values())), -1)
+    values = pd.Categorical.from_codes(places[pd.factorize(column)[0]], levels)
+    return _with_text_levels(pd.Series(values, index=column.index, name=column.name))
 
 
 def _refuse_dates_and_amounts(column: pd.Series, distinct: list[Any]) -> None:

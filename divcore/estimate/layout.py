@@ -66,7 +66,7 @@ def lay_out(questions: Questions, columns: Columns, margins: Margins) -> Layout:
         Points(end.x, contrasts),
         points(_distinct(arms)),
         grids,
-        _thresholds(questions, list(grids)),
+        _thresholds(questions, margins),
     )
 
 
@@ -140,9 +140,9 @@ def _text(value: Any) -> str:
     return value if isinstance(value, str) else f"{value:.12g}" if abs(value) >= 1e6 else f"{value:.6g}"
 
 
-def _thresholds(questions: Questions, outcomes: list[str]) -> dict[str, list[float]]:
-    asked = questions.thresholds
+def _thresholds(questions: Questions, margins: Margins) -> dict[str, list[float]]:
+    asked, outcomes = questions.thresholds, list(margins.grids)
     by_outcome = asked if isinstance(asked, dict) else dict.fromkeys(outcomes, asked)
     if unknown := [name for name in by_outcome if name not in outcomes]:
         raise InputError(f"questions.thresholds: {unknown[0]!r} is not an outcome. Choose from {outcomes}.")
-    return {name: sorted(set(values)) for name, values in by_outcome.items() if values}
+    return {name: sorted(set(margins.positions(some, name))) for name, some in by_outcome.items() if some}

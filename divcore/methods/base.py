@@ -150,7 +150,7 @@ class Method:
     def cdf(self, x: Any, y: Any, w: Any = None) -> np.ndarray:
         """P(Y <= y | do(X = x)), for each outcome on its own: (points, len(y))."""
         self._require_distribution("CDF")
-        (x, w), y = self._points(x, w), arguments.numbers(y, "y")
+        (x, w), y = self._points(x, w), arguments.numbers(self.margins.positions(y), "y")
         return self._answer(lambda: self._cdf(x, y, w), len(x), len(y))
 
     def ate(self, x1: Any, x0: Any, w: Any = None) -> np.ndarray:
@@ -198,6 +198,11 @@ class Method:
         return np.clip(estimate - margin, low, high), np.clip(estimate + margin, low, high)
 
     @property
+    def outcome_levels(self) -> dict[str, list[str]]:
+        """For each outcome that had levels, those for which 0, 1, ... stand in draws and quantiles."""
+        return self.margins.outcome_levels
+
+    @property
     def freedom(self) -> int:
         """Degrees of freedom of standard errors that come from replicates; 0 for any others."""
         return max(sum(1 for _ in self._replicates()) - 1, 0) if self.identified else 0
@@ -235,6 +240,7 @@ class Method:
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
         """Read a file that `save` wrote."""
         model, state = model_file.read(Path(path), cls, device)
+        model.covariates.describe(model.population.rows)
         if model.identified:
             model._restore(*state)
         model._fitted = True

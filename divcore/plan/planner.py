@@ -31,6 +31,9 @@ READING_KEYS = {
     "categorical",
     "rows",
     "sheet",
+    "encoding",
+    "missing",
+    "ordered",
 }
 SINGLE_CELL_REFITS = 10
 # Less work than this joins the job of a shared fit, since a job of its own must import PyTorch again.

@@ -17,7 +17,7 @@ _FITTING = (*_NUMERIC, "torch")
 # For each module of divcore.steps: the kind of entry that it makes, and the libraries that can change it.
 STEPS = {
     "simulate": ("data", _NUMERIC),
-    "ingest": ("data", (*_NUMERIC, "chardet", "clevercsv", "pyarrow", "python-calamine")),
+    "ingest": ("data", (*_NUMERIC, "chardet", "pyarrow", "pyreadstat", "python-calamine", "rdata")),
     "diagnose": ("diagnostics", (*_NUMERIC, "linearmodels", "ivmodels")),
     "shared_fit": ("fit", _FITTING),
     "fit": ("fit", _FITTING),

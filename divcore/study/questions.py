@@ -13,7 +13,10 @@ MAX_GROUPS = 20
 
 Value = bool | FiniteFloat | str
 Level = Annotated[float, Field(gt=0, lt=1)]
-Thresholds = Annotated[list[FiniteFloat], Field(max_length=MAX_THRESHOLDS)]
+# A number, or the name of an ordered outcome's level.
+Thresholds = Annotated[
+    list[Annotated[FiniteFloat | str, Field(union_mode="left_to_right")]], Field(max_length=MAX_THRESHOLDS)
+]
 
 
 class _Strict(BaseModel):

@@ -1,5 +1,6 @@
 """The keys of a study file. docs/studies.md explains each one."""
 
+from collections import Counter
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
@@ -13,6 +14,7 @@ from pydantic import (
     model_validator,
 )
 
+from divcore.data.limits import ONE_WAY
 from divcore.study.questions import Questions, Range, Value
 
 MAX_SEEDS = 1_000
@@ -31,10 +33,16 @@ def _listed(value: Any) -> Any:
 
 
 def _distinct(values: list[Any]) -> list[Any]:
-    for position, value in enumerate(values):
-        if value in values[:position]:
+    for value, count in Counter(values).items():
+        if count > 1:
             raise ValueError(f"{value!r} is listed twice; remove one")
     return values
+
+
+def _one_way(value: Any) -> Any:
+    if isinstance(value, list) and len(value) > 1:
+        raise ValueError(ONE_WAY)
+    return value[0] if isinstance(value, list) and value else value
 
 
 def _seed_list(value: Any) -> Any:
@@ -116,10 +124,13 @@ class FileDataset(Dataset):
     instrument: Instruments
     covariates: Names = []
     weights: Name | None = None
-    clusters: Name | None = None
+    clusters: Annotated[Name | None, BeforeValidator(_one_way)] = None
     categorical: Names = []
+    ordered: dict[Name, Annotated[Names, Field(min_length=2)]] | None = None
     rows: dict[Name, Value | list[Value] | Range] = {}
     sheet: Name | None = None
+    encoding: Name | None = None
+    missing: Names | None = None
     truth: Simulator | None = None  # the design that generated the file, where that is known
     test: Names = []  # files, found as that one is, that the paper's analyses score the fits on
     optional: bool = False  # a file that cannot be had is reported as "not run"
@@ -128,6 +139,23 @@ class FileDataset(Dataset):
     def _one_source(self) -> Self:
         if (self.file is None) == (self.public is None):
             raise ValueError("give exactly one of `simulate`, `file` and `public`")
+        return self
+
+    @property
+    def columns(self) -> set[str]:
+        """Those that have a role or select rows."""
+        sets = self.instrument.values() if isinstance(self.instrument, dict) else [self.instrument]
+        names = [*self.outcome, *self.treatment, *self.covariates, *self.rows, self.weights, self.clusters]
+        return {name for part in (names, *sets) for name in part if name}
+
+    @model_validator(mode="after")
+    def _declared_columns_are_used(self) -> Self:
+        for key, names in (("categorical", self.categorical), ("ordered", self.ordered or {})):
+            if idle := [name for name in names if name not in self.columns]:
+                raise ValueError(
+                    f"`{key}` names {idle[0]!r}, which has no role, so nothing would adjust for it. "
+                    "Add it to the covariates, spelt the same, or remove it"
+                )
         return self
 
 

@@ -2,6 +2,7 @@
 
 import difflib
 import unicodedata
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -18,7 +19,8 @@ HEADER_ROWS = 100
 class Cells:
     """The wanted columns under the user's names, indexed by the row numbers that the user sees.
 
-    `margin` is the file's first column, where totals and footnotes announce themselves.
+    `margin` is the file's first column, where totals and footnotes announce themselves. A format
+    with typed columns has none.
     """
 
     frame: pd.DataFrame
@@ -28,17 +30,23 @@ class Cells:
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:
-    """The position of the row that holds most of the wanted names; among equals, the first widest."""
+    """The position of the first row with the best claim to be the header."""
     if not any(cell.strip() for row in rows for cell in row):
         raise InputError("the file is empty. Give one with a header row and data.")
-    names = {_plain(name) for name in wanted}
+    merits = header_merits(rows, wanted)
+    return merits.index(max(merits))
 
-    def merit(place: int) -> tuple[int, int]:
-        cells = [_plain(cell) for cell in rows[place]]
+
+def header_merits(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> list[tuple[int, int]]:
+    """How many of the wanted names each row holds and, if none, how wide it is."""
+    names, merits = {_plain(name) for name in wanted}, []
+    for row in rows:
+        cells = [_plain(cell) for cell in row]
         found = len(names.intersection(cells))
-        return found, 0 if found else sum(map(bool, cells))
-
-    return max(range(len(rows)), key=merit)
+        merits.append((found, 0 if found else sum(map(bool, cells))))
+        if found == len(names):
+            break
+    return merits
 
 
 def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
@@ -47,10 +55,12 @@ def locate(header: Sequence[str], wanted: Sequence[str]) -> dict[str, int]:
         raise InputError(
             f"it has {len(header):,} columns, and the limit is {MAX_FILE_COLUMNS:,}. Keep fewer."
         )
-    plain, places = [_plain(cell) for cell in header], {}
+    exact, plain, places = defaultdict(list), defaultdict(list), {}
+    for place, cell in enumerate(header):
+        exact[cell.strip()].append(place)
+        plain[_plain(cell)].append(place)
     for name in wanted:
-        found = [place for place, cell in enumerate(header) if cell.strip() == name.strip()]
-        found = found or [place for place, cell in enumerate(plain) if cell == _plain(name)]
+        found = exact[name.strip()] or plain[_plain(name)]
         if not found:
             raise InputError(f"there is no column {name!r}. {_suggestion(name, header)}")
         if len(found) > 1:

@@ -1,19 +1,18 @@
 """Text cells as numbers, under one decimal convention a column. What could mean two numbers is refused."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from string import ascii_lowercase
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from divcore.data.files.missing import CODES
 from divcore.data.values import DECLARE, first_row
 from divcore.errors import InputError
 
 TEXT = pd.ArrowDtype(pa.string())
-MISSING = ["", ".", "NA", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NULL", "null", "\\N"]
-MISSING += [f".{letter}" for letter in ascii_lowercase]
 # Codes that are missing among numbers, but could be a level among words.
 MISSING_NUMBER = ["na", "Na", "N/a", "NAN", "Null"]
 _PADDING = ' \t\r\n\u00a0\u202f\u200b\ufeff"'
@@ -42,11 +41,13 @@ class Parsed:
     doubtful: pd.Series | None = None
 
 
-def cleaned(column: pd.Series) -> tuple[pd.Series, list[str]]:
-    """Text without padding and with missing codes as nulls, and the codes that were found."""
+def cleaned(column: pd.Series, own_codes: Sequence[str] = ()) -> tuple[pd.Series, pd.Series]:
+    """Text without padding and with every code for "missing" as null, and the cells that held a code."""
     text = column.astype(TEXT).str.strip(_PADDING)
-    missing = text.isin(MISSING)
-    return (text.mask(missing), sorted(set(text[missing]) - {""})) if missing.any() else (text, [])
+    missing = text.isin([*CODES, *own_codes])
+    return (
+        (text.mask(missing), text[missing & (text != "")]) if missing.any() else (text, text.iloc[:0].copy())
+    )
 
 
 def parse(text: pd.Series) -> Parsed:

@@ -61,7 +61,7 @@ def _cells(sheet: str, rows: list[list[Any]], wanted: Sequence[str]) -> Cells:
 
 
 def _text(cell: Any) -> str:
-    text = level_text(cell)
+    text = repr(cell) if isinstance(cell, float) and not cell.is_integer() else level_text(cell)
     # The extra zero shows that the point in 1.234 is a decimal point.
     return (
         f"{text}0"

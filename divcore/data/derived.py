@@ -1,0 +1,175 @@
+"""Finds a column that was computed from a treatment: a function of it, or its product with another column.
+
+Intervening on the treatment would move such a column, so it can be neither held fixed nor averaged over.
+"""
+
+import numpy as np
+import pandas as pd
+from scipy.special import gammaln
+
+from divcore.data.values import as_numbers, is_categorical
+from divcore.errors import InputError
+
+# Candidates are found on this many rows and confirmed on all.
+_SCREENED_ROWS = 5000
+_SKETCHES = 16
+_MOST_TURNS = 6
+_KNOTS = 60
+# Share of a column's spread that rounding in a file may account for.
+_ROUNDING = 1e-3
+_LEAST_SUPPORT = 5
+_BY_GROUP = (
+    "For effects by group, keep the group's own column as a covariate and use `among` (--among g=1), "
+    "or fit each group by itself (--rows g=1)."
+)
+_CURVE = "DIV fits the curve itself, so give the treatment once, in the form that you want effects in."
+
+
+def check_derived(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> None:
+    """Refuse a covariate or a second treatment that was made from a treatment."""
+    if w.shape[1] + x.shape[1] == 1:
+        return
+    everything = pd.concat([w, x, z], axis=1)
+    rows = np.random.default_rng(0).choice(len(x), min(len(x), _SCREENED_ROWS), replace=False)
+    screened = {name: column for name, column in everything.iloc[rows].items()}
+    factors = [(str(name), level) for name, column in screened.items() for level in _levels(column)]
+    matrix = np.column_stack([_indicator(screened[name], level) for name, level in factors])
+
+    for treatment in x.columns:
+        suspects = [name for name in (*w.columns, *x.columns) if name != treatment]
+
+        def refuse(name: str, what: str, remedy: str, treatment: str = treatment) -> InputError:
+            return InputError(
+                f"{'covariate' if name in w else 'treatment'} {name!r} is {what}, so it cannot stay fixed "
+                f"while {treatment!r} moves. Leave it out. {remedy}"
+            )
+
+        single = {name for name in suspects if len(_levels(screened[name])) == 1}
+        targets = [place for place, (name, _) in enumerate(factors) if name in single]
+        for level in _levels(screened[treatment]):
+            for target, factor in _products(_indicator(screened[treatment], level), matrix, targets):
+                (name, _), (other, its_level) = factors[target], factors[factor]
+                parts = (name, None), (treatment, level), (other, its_level)
+                if other != treatment and _is_product(*(_indicator(everything[n], at) for n, at in parts)):
+                    raise refuse(name, f"the product of treatment {treatment!r} and {other!r}", _BY_GROUP)
+        if is_categorical(x[treatment]):
+            continue
+        dose = as_numbers(screened[treatment])
+        order = np.argsort(dose)
+        for name in suspects:
+            values = as_numbers(screened[name])[order].astype(np.float64)
+            for in_part in (False, True):
+                kept = _nonzero(values) if in_part else slice(None)
+                if _could_be_function(dose[order][kept], values[kept]) and _is_function(
+                    x[treatment], everything[name], z, in_part
+                ):
+                    if in_part:
+                        what = f"a function of treatment {treatment!r} in some rows and zero in the others"
+                        raise refuse(name, what, f"{_BY_GROUP} {_CURVE}")
+                    raise refuse(name, f"a function of treatment {treatment!r}", _CURVE)
+
+
+def _levels(column: pd.Series) -> list[int | None]:
+    """Codes that each need an indicator, or just None where the column's own numbers serve."""
+    count = len(column.cat.categories) if is_categorical(column) else 0
+    return list(range(count)) if count > 2 else [None]
+
+
+def _indicator(column: pd.Series, level: int | None) -> np.ndarray:
+    values = as_numbers(column)
+    return np.asarray(values if level is None else values == level, dtype=np.float64)
+
+
+def _standard(values: np.ndarray) -> np.ndarray:
+    centred = values - values.mean(axis=0)
+    return centred / np.maximum(np.linalg.norm(centred, axis=0), np.finfo(float).tiny)
+
+
+def _products(x: np.ndarray, matrix: np.ndarray, targets: list[int]) -> list[tuple[int, int]]:
+    """Pairs of columns (w, g) where w may be a + bx + cg + dxg, and is not without the last term.
+
+    A few random sums of rows keep such a relation, which makes it cheap to try every pair.
+    """
+    x, matrix = _standard(x), _standard(matrix)
+    sums = _standard(np.random.default_rng(0).normal(size=(len(x), _SKETCHES)))
+    sums -= np.outer(x, x @ sums)
+    plain, crossed = _unit(sums.T @ matrix), _unit((sums * x[:, None]).T @ matrix * np.sqrt(len(x)))
+    crossed = _unit(crossed - plain * (plain * crossed).sum(axis=0))
+    unexplained = 1 - (plain[:, targets].T @ plain) ** 2
+    left = unexplained - (plain[:, targets].T @ crossed) ** 2
+    found = np.argwhere((unexplained > 1e-12) & (left < 1e-3 * unexplained))
+    return [(targets[target], int(factor)) for target, factor in found]
+
+
+def _unit(columns: np.ndarray) -> np.ndarray:
+    """Columns of length one, or zero where only rounding is left."""
+    lengths = np.linalg.norm(columns, axis=0)
+    return columns / np.where(lengths > 1e-9, lengths, np.inf)
+
+
+def _is_product(w: np.ndarray, x: np.ndarray, g: np.ndarray) -> bool:
+    w, x, g = map(_standard, (w, x, g))
+
+    def residuals(*terms: np.ndarray) -> np.ndarray:
+        regressors = np.column_stack(terms)
+        return w - regressors @ np.linalg.lstsq(regressors, w, rcond=1e-10)[0]
+
+    without, left = residuals(x, g), residuals(x, g, _standard(x * g))
+    # Rare dummies can meet such a relation by chance, in a handful of rows.
+    support = min((values != np.median(values)).sum() for values in (w, g))
+    return bool(support >= _LEAST_SUPPORT and np.linalg.norm(left) < _ROUNDING * np.linalg.norm(without))
+
+
+def _nonzero(values: np.ndarray) -> np.ndarray:
+    """The rows that a product with a dummy leaves: all but those of the commonest value."""
+    distinct, counts = np.unique(values, return_counts=True)
+    return values != (0 if 0 in distinct else distinct[counts.argmax()])
+
+
+def _could_be_function(x: np.ndarray, w: np.ndarray) -> bool:
+    """Whether, along sorted x, equal x have equal w and w seldom changes direction."""
+    steps = np.diff(w)
+    moves = np.abs(steps) > _ROUNDING * (w.std() if len(w) else 0)
+    turns = np.count_nonzero(np.diff(np.sign(steps[moves])))
+    return len(w) > 1 and int(turns) <= _MOST_TURNS and not moves[np.diff(x) == 0].any()
+
+
+def _is_function(treatment: pd.Series, column: pd.Series, z: pd.DataFrame, in_part: bool) -> bool:
+    """Any trait of a state is a function of a treatment that differs by state, so more is asked for."""
+    x, w = as_numbers(treatment), _indicator(column, None)
+    rows = np.flatnonzero(_nonzero(w)) if in_part else np.arange(len(w))
+    rows = rows[np.argsort(x[rows])]
+    if not _could_be_function(x[rows], w[rows]):
+        return False
+    cells = pd.DataFrame({"x": x[rows], "z": pd.util.hash_pandas_object(z.iloc[rows], index=False).array})
+    instruments = cells.drop_duplicates().groupby("x").size().to_numpy()
+    doses, first = np.unique(x[rows], return_index=True)
+    values = w[rows][first]
+    if _is_smooth(doses, values):
+        return True
+    if (count := len(np.unique(values))) > len(doses) / 2:
+        # Too few doses to see a curve, but the instrument varies within them and the column does not.
+        return count > 2 and bool(np.mean(instruments > 1) > 0.5) and not is_categorical(column)
+    return not in_part and _is_banded(doses, values, instruments)
+
+
+def _is_smooth(x: np.ndarray, w: np.ndarray) -> bool:
+    """Whether a cubic through its four neighbours mostly finds a point, to a hundredth of their distance."""
+    knots = np.unique(np.linspace(0, len(x) - 1, _KNOTS).round().astype(int))
+    if len(knots) < 8:
+        return False
+    xs, ws = (np.lib.stride_tricks.sliding_window_view(values[knots], 5) for values in (x, w))
+    xs, ws = np.delete(xs - xs[:, [2]], 2, axis=1), np.delete(ws - ws[:, [2]], 2, axis=1)
+    powers = (xs / np.abs(xs).max(axis=1, keepdims=True))[..., None] ** np.arange(4)
+    error = np.abs((np.linalg.pinv(powers) @ ws[..., None])[:, 0, 0])
+    return bool(np.mean(error < 0.01 * np.abs(ws[:, 2] - ws[:, 1])) > 0.6)
+
+
+def _is_banded(x: np.ndarray, w: np.ndarray, units: np.ndarray) -> bool:
+    """Whether each value of w is a band of x, beyond chance, and the bands touch as those of a cut do."""
+    cuts, gaps = np.flatnonzero(np.diff(w)), np.diff(x)
+    if len(cuts) + 1 != len(np.unique(w)):
+        return False
+    sizes = np.add.reduceat(units, np.concatenate([[0], cuts + 1]))
+    arrangements = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum() - gammaln(len(sizes) + 1)
+    return bool(arrangements > np.log(1e6) and np.median(gaps[cuts]) < 30 * np.median(gaps))

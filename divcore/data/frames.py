@@ -1,0 +1,145 @@
+"""Arrays, dicts and the data frames of any library become named pandas tables with rows that pair up."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.limits import MAX_ROWS, ONE_WAY
+from divcore.errors import InputError
+
+ROLES = {"y": "outcome", "x": "treatment", "z": "instrument", "w": "covariate"}
+_NATIVE = ("builtins", "numpy", "pandas")
+
+
+def as_pandas(data: Any) -> Any:
+    """A frame or column of polars, Arrow or the like as a pandas one, names kept; anything else as it is."""
+    if isinstance(data, np.ndarray) and data.dtype.names:
+        converted = pd.DataFrame(np.atleast_1d(data))
+    elif type(data).__module__.partition(".")[0] in _NATIVE or isinstance(data, pd.Series | pd.DataFrame):
+        return data
+    else:
+        converted = _foreign(data)
+    if isinstance(converted, pd.Series | pd.DataFrame):
+        converted.attrs["positional"] = True
+    return converted
+
+
+def _foreign(data: Any) -> Any:
+    import narwhals as nw
+
+    try:
+        wrapped = nw.from_native(data, allow_series=True, pass_through=True)
+    except nw.exceptions.DuplicateError:
+        raise InputError("a table has two columns of one name. Rename one.") from None
+    if isinstance(wrapped, nw.LazyFrame):
+        wrapped = wrapped.collect()
+    if not hasattr(wrapped, "to_pandas"):
+        return data
+    converted = wrapped.to_pandas()
+    if isinstance(wrapped, nw.Series):
+        return _level_order(converted, wrapped.dtype, wrapped).rename(wrapped.name or None)
+    if isinstance(wrapped, nw.DataFrame):
+        for name, dtype in wrapped.schema.items():
+            converted[name] = _level_order(converted[name], dtype, wrapped)
+    return converted
+
+
+def _level_order(column: pd.Series, dtype: Any, source: Any) -> pd.Series:
+    """A polars Categorical sorts as text, but lists its levels as they came, which would turn a contrast."""
+    import narwhals as nw
+
+    if source.implementation.is_polars() and dtype == nw.Categorical:
+        return column.cat.reorder_categories(sorted(column.cat.categories, key=str.casefold))
+    return column
+
+
+def role_tables(given: Mapping[str, Any]) -> tuple[dict[str, pd.DataFrame], set[str]]:
+    """A table for each role that was given and for `w`, and the roles whose columns the user named."""
+    for role in "yxz":
+        if given[role] is None:
+            raise InputError(f"{role} is None. Give at least one {ROLES[role]}.")
+    given = {role: _labelled(role, as_pandas(data)) for role, data in given.items() if data is not None}
+    frames = {role: _as_frame(role, data) for role, data in given.items()}
+    frames = {role: frame for role, frame in frames.items() if role != "w" or frame.shape[1]}
+    _check_alignment(given, frames)
+    frames.setdefault("w", pd.DataFrame(index=frames["y"].index))
+    _check_names(frames)
+    return frames, {role for role, data in given.items() if _has_names(data)}
+
+
+def _labelled(role: str, data: Any) -> Any:
+    """A dict of columns as a DataFrame; anything else as it is."""
+    if not isinstance(data, Mapping):
+        return data
+    data = {name: as_pandas(column) for name, column in data.items()}
+    parts = {name: _as_frame(str(name), column) for name, column in data.items()}
+    _check_alignment(data, parts)
+    columns = {name: part.iloc[:, 0].array for name, part in parts.items()}
+    if any(part.shape[1] != 1 for part in parts.values()):
+        raise InputError(f"{role} is a dict with a table in it. Give one column under each name.")
+    labelled = [column.index for column in data.values() if _has_index(column)]
+    frame = pd.DataFrame(columns, index=labelled[0] if labelled else None)
+    frame.attrs["positional"] = not labelled
+    return frame
+
+
+def _has_index(data: Any) -> bool:
+    return isinstance(data, pd.Series | pd.DataFrame) and not data.attrs.get("positional")
+
+
+def _has_names(data: Any) -> bool:
+    if isinstance(data, pd.DataFrame):
+        return not isinstance(data.columns, pd.RangeIndex)
+    return isinstance(data, pd.Series) and data.name is not None
+
+
+def _as_frame(role: str, data: Any) -> pd.DataFrame:
+    if isinstance(data, pd.Series | pd.DataFrame | pd.api.extensions.ExtensionArray | np.ma.MaskedArray):
+        frame = pd.DataFrame(data)
+    else:
+        array = np.asarray(data, dtype=object if isinstance(data, list | tuple) else None)
+        if array.ndim not in (1, 2):
+            raise InputError(f"{role} has {array.ndim} dimensions. Give a column, or rows by columns.")
+        frame = pd.DataFrame(array)
+    width = frame.shape[1]
+    if width > 1 and role == "clusters":
+        raise InputError(f"clusters has {width} columns, and {ONE_WAY}.")
+    if (width == 0 and role != "w") or (width != 1 and role in ("weights", "clusters")):
+        raise InputError(f"{role} has {width} columns. Give one.")
+    if len(frame) > MAX_ROWS:
+        raise InputError(f"{role} has {len(frame):,} rows, and the limit is {MAX_ROWS:,}. Use a subsample.")
+    numbered = [role] if width == 1 else [f"{role}{place + 1}" for place in range(width)]
+    return frame.set_axis([str(name) for name in frame.columns] if _has_names(data) else numbered, axis=1)
+
+
+def _check_alignment(given: Mapping[Any, Any], frames: dict[Any, pd.DataFrame]) -> None:
+    """Rows pair up by position, so whatever carries an index must carry the same one."""
+    first = next(iter(frames.values()), None)
+    labelled = [frame for role, frame in frames.items() if _has_index(given[role])]
+    for frame in frames.values():
+        if first is not None and len(frame) != len(first):
+            raise InputError(
+                f"column {frame.columns[0]!r} has {len(frame):,} rows and {first.columns[0]!r} has "
+                f"{len(first):,}. Give every column the same rows."
+            )
+    for frame in labelled[1:]:
+        if not frame.index.equals(labelled[0].index):
+            raise InputError(
+                f"the index of column {frame.columns[0]!r} differs from that of {labelled[0].columns[0]!r}, "
+                "so their rows could be paired in two ways. Take both from one DataFrame, or pass arrays."
+            )
+
+
+def _check_names(frames: dict[str, pd.DataFrame]) -> None:
+    roles: dict[str, str] = {}
+    for role, word in ROLES.items():
+        for name in frames[role].columns:
+            if name in roles:
+                harm = ", so IV would silently be OLS" if (roles[name], role) == ("treatment", "z") else ""
+                raise InputError(
+                    f"column {name!r} is given as {roles[name]} and again as {word}{harm}. "
+                    "Give each column one role, and different columns different names."
+                )
+            roles[name] = word
