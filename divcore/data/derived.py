@@ -18,6 +18,7 @@ _KNOTS = 60
 # Share of a column's spread that rounding in a file may account for.
 _ROUNDING = 1e-3
 _LEAST_SUPPORT = 5
+_BANDED_ROWS = 100
 _BY_GROUP = (
     "For effects by group, keep the group's own column as a covariate and use `among` (--among g=1), "
     "or fit each group by itself (--rows g=1)."
@@ -150,7 +151,8 @@ def _is_function(treatment: pd.Series, column: pd.Series, z: pd.DataFrame, in_pa
     if (count := len(np.unique(values))) > len(doses) / 2:
         # Too few doses to see a curve, but the instrument varies within them and the column does not.
         return count > 2 and bool(np.mean(instruments > 1) > 0.5) and not is_categorical(column)
-    return not in_part and _is_banded(doses, values, instruments)
+    # In a short series, a treatment that only grows falls into bands by any date.
+    return not in_part and len(rows) >= _BANDED_ROWS and _is_banded(doses, values, instruments)
 
 
 def _is_smooth(x: np.ndarray, w: np.ndarray) -> bool:
@@ -168,7 +170,8 @@ def _is_smooth(x: np.ndarray, w: np.ndarray) -> bool:
 def _is_banded(x: np.ndarray, w: np.ndarray, units: np.ndarray) -> bool:
     """Whether each value of w is a band of x, beyond chance, and the bands touch as those of a cut do."""
     cuts, gaps = np.flatnonzero(np.diff(w)), np.diff(x)
-    if len(cuts) + 1 != len(np.unique(w)):
+    # A dose that is zero until a programme starts is made from that date's dummy, and not the reverse.
+    if len(cuts) + 1 != len(np.unique(w)) or list(cuts) in ([0], [len(x) - 2]):
         return False
     sizes = np.add.reduceat(units, np.concatenate([[0], cuts + 1]))
     arrangements = gammaln(sizes.sum() + 1) - gammaln(sizes + 1).sum() - gammaln(len(sizes) + 1)

@@ -144,3 +144,7 @@ def test_traits_of_a_state_are_no_function_of_its_treatment(states):
 def test_a_trend_is_no_function_of_a_treatment_that_always_grows():
     y, z, steps = np.random.default_rng(0).normal(size=(3, 80))
     make_sample(y, np.exp(steps + z).cumsum(), z, np.arange(80))
+
+
+def test_a_dose_that_starts_at_a_date_may_have_that_date_as_a_covariate(base):
+    make_sample(base.y, np.exp(base.x) * base.g, base.z * base.g, base[["g", "age"]])

@@ -19,6 +19,7 @@ from divcore.data.files.header import Cells, limit_rows, locate
 from divcore.errors import InputError
 
 _STATA_CHUNK_ROWS = 100_000
+_TRANSPORT_RECORD_BYTES = 80
 # Date formats of SPSS and SAS, some of which pyreadstat would leave as numbers.
 _DATE_FORMAT = re.compile(r"MOYR|QYR|WKYR|MONYY|YYMM|MMYY|YYQ|YYMON|DDMMYY|MMDDYY|WORDDAT|WEEKDAT|DATE\d")
 
@@ -72,12 +73,20 @@ def _read_with(reader: str, format: str, path: Path, wanted: Sequence[str], enco
     return _cells(read(usecols=_distinct(stored), extra_date_formats=dates)[0], stored, format)
 
 
+def read_transport(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells:
+    # The format does not count its rows, so only this shows that a file was cut short.
+    if path.stat().st_size % _TRANSPORT_RECORD_BYTES:
+        raise EOFError("it ends within a record")
+    return _read_with("read_xport", "SAS transport", path, wanted, encoding)
+
+
 def read_rds(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells:
     """rdata parses the file, and evaluates nothing in it."""
     import rdata
 
     classes = {
         **rdata.conversion.DEFAULT_CLASS_MAP,
+        "data.frame": _data_frame,
         "Date": lambda days, _: pd.to_datetime(_floats(days), unit="D").array,
         "POSIXct": lambda seconds, _: pd.to_datetime(_floats(seconds), unit="s").array,
         "integer64": _integer64,
@@ -89,6 +98,17 @@ def read_rds(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells:
     if not isinstance(frame, pd.DataFrame):
         raise InputError("it holds no data frame. In R, save one with saveRDS(as.data.frame(...), file).")
     return _cells(frame, _stored_names(list(map(str, frame.columns)), wanted), "R data frame")
+
+
+def _data_frame(columns: Mapping[str, Any], attributes: Mapping[str, Any]) -> pd.DataFrame:
+    """R's `scale` leaves a matrix of one column. Lists and wider matrices are no columns of ours."""
+    import rdata
+
+    arrays = {name: values for name, values in columns.items() if hasattr(values, "dtype")}
+    # A matrix with names on its sides comes as an xarray.
+    arrays = {name: getattr(values, "values", values) for name, values in arrays.items()}
+    flat = {name: values.ravel() for name, values in arrays.items() if values.size == len(values)}
+    return rdata.conversion.dataframe_constructor(flat, attributes)
 
 
 def _floats(values: Any) -> np.ndarray:
@@ -115,7 +135,7 @@ READERS: dict[str, Callable[[Path, Sequence[str], str | None], Cells]] = {
     ".dta": read_stata,
     **dict.fromkeys((".sav", ".zsav"), partial(_read_with, "read_sav", "SPSS")),
     ".sas7bdat": partial(_read_with, "read_sas7bdat", "SAS"),
-    ".xpt": partial(_read_with, "read_xport", "SAS transport"),
+    ".xpt": read_transport,
     ".rds": read_rds,
 }
 
