@@ -88,9 +88,8 @@ def fit(
     }
     groups = {text: {"among": _selection("--among", [text])} for text in among or ()}
     groups |= {f"at {text}": {"at": _selection("--at", [text])} for text in at or ()}
-    pairs = [options.halves("--contrast", text, ",", "0,1") for text in contrast or ()]
     questions = {
-        "contrasts": [{"x0": _value(x0), "x1": _value(x1)} for x0, x1 in pairs],
+        "contrasts": [_contrast(text) for text in contrast or ()],
         "thresholds": [_value(text) for text in threshold or ()],
         "groups": groups,
         "draws": draws,
@@ -131,6 +130,15 @@ def _value(text: str) -> float | str:
 def _code(text: str) -> float | str:
     """Zeros that a number would lose, as in 01 or 1.10, may tell two codes apart."""
     return text if re.fullmatch(r"0\d+|\d+\.\d+0", text) else _value(text)
+
+
+def _contrast(text: str) -> dict[str, Any]:
+    x0, x1 = options.halves("--contrast", text, ",", "0,1")
+    if re.fullmatch(r"[-\d.]*,[-\d.,]*", x0):
+        raise InputError(
+            f"--contrast {text!r} needs two parts. Write numbers without commas, as in 0.5,1000."
+        )
+    return {"x0": _code(x0), "x1": _code(x1)}
 
 
 def _by_column(option: str, assignments: list[str]) -> Iterable[tuple[str, str]]:

@@ -193,9 +193,9 @@ class Columns:
         same_word = [place for place, level in enumerate(levels) if level.casefold() == text.casefold()]
         if len(same_word) == 1:
             return same_word[0]
-        if not isinstance(value, str) and looks_numeric(value):
-            numbers = pd.to_numeric(np.array(levels, dtype=object), errors="coerce")
-            if len(close := np.flatnonzero(same_number(numbers, value))) == 1:
+        if looks_numeric(value):
+            *numbers, asked = pd.to_numeric(np.array([*levels, value], dtype=object), errors="coerce")
+            if len(close := np.flatnonzero(same_number(numbers, asked))) == 1:
                 return int(close[0])
         # With levels 1 and 2, reading 0 as "the first" would make 1 mean two things.
         is_flag = text in ("false", "true") or (text in ("0", "1") and not any(map(looks_numeric, levels)))

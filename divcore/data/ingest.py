@@ -13,7 +13,7 @@ from divcore.data.files.table import Table, read_table
 from divcore.data.frames import ROLES
 from divcore.data.sample import Sample, make_sample
 from divcore.data.selection import selected
-from divcore.data.values import first_row, is_categorical, kind_of, level_text
+from divcore.data.values import first_row, is_categorical, kind_of, level_text, missing_codes
 from divcore.errors import InputError
 
 _SHOWN_LEVELS = 6
@@ -69,6 +69,13 @@ def ingest(
                 **{role: frame[list(names)] for role, names in roles.items()},
                 **{role: frame[name] for role, name in extras.items()},
             )
+        doubts = _doubts(sample, weights)
+        if doubts and missing is None:
+            name, doubt = next(iter(doubts.items()))
+            raise InputError(
+                f"column {name!r}: {doubt}. If it is one, name it with --missing (`missing:` in a study); if "
+                "it is a real value, say --missing '' (`missing: []`)."
+            )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
     reading = {"rows_in_file": len(table.frame), "rows_selected": len(frame), "rows_used": len(sample)}
@@ -76,9 +83,14 @@ def ingest(
         sample,
         {
             "reading": pd.DataFrame([reading | {"format": table.format}]),
-            "columns": pd.DataFrame(_column_records(sample, table, roles, extras)),
+            "columns": pd.DataFrame(_column_records(sample, table, roles, extras, doubts)),
         },
     )
+
+
+def _doubts(sample: Sample, weights: str | None) -> dict[str, str]:
+    frames = [getattr(sample, role) for role in ROLES]
+    return missing_codes([*frames, pd.DataFrame({weights: sample.weights} if weights else {})])
 
 
 def _numeric_codes(column: pd.Series) -> pd.Series:
@@ -116,7 +128,11 @@ def _with_numbers(frame: pd.DataFrame, names: Mapping[str, Any]) -> pd.DataFrame
 
 
 def _column_records(
-    sample: Sample, table: Table, roles: Mapping[str, Sequence[str]], extras: dict[str, str]
+    sample: Sample,
+    table: Table,
+    roles: Mapping[str, Sequence[str]],
+    extras: dict[str, str],
+    doubts: dict[str, str],
 ) -> list[dict[str, Any]]:
     read_as = {
         (name, ROLES[role]): "left out" if name in sample.dropped else _read_as(sample, role, name)
@@ -127,13 +143,22 @@ def _column_records(
         read_as[extras["weights"], "weights"] = "sampling weights; zero counts as missing"
     if sample.clusters is not None:
         read_as[extras["clusters"], "clusters"] = f"{sample.clusters.max() + 1:,} clusters"
+
+    def hint(name: str, text: str) -> str | None:
+        is_code = name in table.labelled and text.endswith("number")
+        return (
+            "it has value labels: if they name groups, declare it categorical"
+            if is_code
+            else doubts.get(name)
+        )
+
     return [
         {
             "column": name,
             "role": role,
             "read_as": text,
             "missing": sample.missing.get(name, 0),
-            "note": "; ".join(filter(None, (sample.dropped.get(name), table.notes[name]))),
+            "note": "; ".join(filter(None, (sample.dropped.get(name), table.notes[name], hint(name, text)))),
         }
         for (name, role), text in read_as.items()
     ]

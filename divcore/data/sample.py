@@ -15,7 +15,16 @@ from divcore.data.frames import ROLES, role_tables
 from divcore.data.limits import MIN_ROWS
 from divcore.data.roles import check_clusters, redundant_columns
 from divcore.data.shape import Shape
-from divcore.data.values import as_numbers, first_row, is_categorical, kind_of, labels, looks_numeric, typed
+from divcore.data.values import (
+    as_numbers,
+    first_row,
+    is_categorical,
+    kind_of,
+    labels,
+    looks_numeric,
+    missing_codes,
+    typed,
+)
 from divcore.errors import InputError
 
 FORMAT = 1
@@ -113,6 +122,8 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
     frames = {role: _map_columns(frames[role], labels if role == "clusters" else typed) for role in frames}
     frames, missing = _complete_rows(frames)
 
+    for name, doubt in missing_codes(frames[role] for role in frames if role != "clusters").items():
+        warnings.warn(f"In column {name!r}, {doubt}. If it is one, set it to NaN.", stacklevel=2)
     outcome_levels = _code_outcomes(frames["y"])
     dropped, remainders = redundant_columns(*(frames[role] for role in ROLES))
     if dropped:

@@ -2,6 +2,7 @@
 
 import re
 import unicodedata
+from collections.abc import Iterable
 from numbers import Real
 from typing import Any
 
@@ -29,6 +30,11 @@ _DATE_LIKE = re.compile(rf"({'|'.join(_DATES)})([ T]\d.*)?", re.IGNORECASE)
 _AMOUNT_LIKE = re.compile(r"[+-]?\d[\d.,]* ?([^\W\d]|[°/]){1,8}[23]?\.?")
 # A few values such as 10mg and 20mg name the arms of a trial. More are measurements.
 MOST_NAMED_AMOUNTS = 12
+# What surveys write for "no answer": 97 to 99, 997 to 999 and so on, of either sign, and -9.
+_NINES = [
+    -9,
+    *(sign * (10**digits - less) for sign in (1, -1) for digits in range(2, 11) for less in (1, 2, 3)),
+]
 
 
 def is_categorical(column: pd.Series) -> bool:
@@ -84,6 +90,29 @@ def looks_numeric(value: Any) -> bool:
 def first_row(column: pd.Series, where: Any) -> str:
     """The place of the first marked cell, by the column's name and its own row labels."""
     return f"column {column.name!r}, row {column.index[int(np.argmax(np.asarray(where)))]}"
+
+
+def missing_codes(frames: Iterable[pd.DataFrame]) -> dict[str, str]:
+    """For each checked column in which a value such as -999 stands apart, a sentence that says so."""
+    doubts = {str(name): _missing_code(column) for frame in frames for name, column in frame.items()}
+    return {name: doubt for name, doubt in doubts.items() if doubt}
+
+
+def _missing_code(column: pd.Series) -> str | None:
+    values = as_numbers(column)
+    if is_categorical(column) or not (values.min() in _NINES or values.max() in _NINES):
+        return None
+    others = values[~np.isin(values, _NINES)]
+    if len(others) < 2 or (low := others.min()) == (high := others.max()):
+        return None
+    floor = 0 if low >= 0 else 2 * low - high
+    for code in (values.min(), values.max()):
+        if not floor <= code <= 2 * high - low:
+            span = f"{low:.6g} to {high:.6g}"
+            return (
+                f"{level_text(code)} lies far from all other values ({span}), like a code for a missing one"
+            )
+    return None
 
 
 def labels(column: pd.Series) -> pd.Series:

@@ -28,10 +28,19 @@ class _Loader(yaml.SafeLoader):
         node = super().compose_mapping_node(anchor)
         seen = set()
         for key, _ in node.value:
-            if str(key.value) in seen:
+            if not isinstance(key, yaml.ScalarNode):
+                raise yaml.MarkedYAMLError(None, None, "a key must be one name", key.start_mark)
+            if key.value in seen:
                 raise yaml.MarkedYAMLError(None, None, f"the key {key.value!r} appears twice", key.start_mark)
-            seen.add(str(key.value))
+            seen.add(key.value)
         return node
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+        try:
+            return super().construct_object(node, deep)
+        except (ValueError, LookupError, AttributeError) as error:
+            problem = f"this is no valid {node.tag.removeprefix(_TAG)}"
+            raise yaml.MarkedYAMLError(None, None, problem, node.start_mark) from error
 
 
 class _Dumper(yaml.SafeDumper):
@@ -51,12 +60,7 @@ def read_yaml(path: Path) -> Any:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise InputError(f"{path} is over {MAX_BYTES:,} bytes, the limit for a study. Is it a data file?")
-        loader = _Loader(path.read_bytes())
-        root = loader.get_single_node()
-        if root is None:
-            return None
-        _limit_values(root, path)
-        return loader.construct_document(root)
+        return _load(path.read_bytes(), str(path))
     except OSError as error:
         raise InputError(f"Cannot read the study {path}: {error.strerror}. Check the path.") from error
     except yaml.MarkedYAMLError as error:
@@ -71,12 +75,26 @@ def read_yaml(path: Path) -> Any:
 def read_value(text: str) -> Any:
     """One value of a study, typed on the command line."""
     try:
-        return yaml.load(text, _Loader)
-    except yaml.YAMLError as error:
-        raise InputError(f"{text!r} is not a value. Write it as in a study: 4, true or [64, 32].") from error
+        return _load(text, "The value")
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(
+            f"{text[:60]!r} is not a value. Write it as in a study: 4, true or [64, 32]."
+        ) from error
 
 
-def _limit_values(root: yaml.Node, path: Path) -> None:
+def _load(text: str | bytes, source: str) -> Any:
+    loader = _Loader(text)
+    try:
+        root = loader.get_single_node()
+    except (ValueError, OverflowError) as error:
+        raise yaml.MarkedYAMLError(None, None, "an escape names no letter", loader.get_mark()) from error
+    if root is None:
+        return None
+    _limit_values(root, source)
+    return loader.construct_document(root)
+
+
+def _limit_values(root: yaml.Node, source: str) -> None:
     """Anchors let a small file stand for an enormous one, so count before expanding them."""
     waiting, count = [root], 1
     while waiting:
@@ -86,7 +104,7 @@ def _limit_values(root: yaml.Node, path: Path) -> None:
             waiting += children
             count += len(children)
         if count > MAX_VALUES:
-            raise InputError(f"{path} expands to over {MAX_VALUES:,} values, the limit. Split the study.")
+            raise InputError(f"{source} expands to over {MAX_VALUES:,} values, the limit. Split the study.")
 
 
 def to_yaml(content: Any) -> str:

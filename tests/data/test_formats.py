@@ -9,6 +9,7 @@ import pytest
 import rdata
 
 from divcore.data.ingest import ingest
+from divcore.data.sample import make_sample
 from divcore.errors import InputError
 
 ROLES = {"outcome": ["assets"], "treatment": ["years"], "instrument": ["eligible"]}
@@ -142,6 +143,35 @@ def test_the_users_own_missing_codes(survey, read, name):
     found = read(survey, name, covariates=["income", "region"], missing=["-999", "refused"])
     assert found.sample.missing == {"income": 2, "region": 1}
     assert list(found.tables["columns"].note[3:]) == ["-999 read as missing", "refused read as missing"]
+
+
+@pytest.mark.parametrize(
+    ("column", "code"), [("income", -999), ("income", 9_999_998), ("years", 99), ("assets", -99_999)]
+)
+def test_a_number_that_looks_like_a_missing_code_is_asked_about(survey, read, column, code):
+    coded, w = survey.assign(**{column: survey[column].mask(survey.index < 2, code)}), ["income"]
+    with pytest.raises(InputError, match=f"'{column}': {code} lies far from all other.*--missing"):
+        read(coded, covariates=w)
+    assert len(read(coded, covariates=w, missing=[]).sample) == 60
+    assert (
+        len(
+            read(
+                coded,
+                covariates=w,
+                rows={column: {"min": -10_000 * (column == "assets"), "max": 90 + 1e5 * (column != "years")}},
+            ).sample
+        )
+        == 58
+    )
+    with pytest.warns(UserWarning, match="set it to NaN"):
+        make_sample(coded.assets, coded.years, coded.eligible, coded.income)
+    assert len(read(survey.assign(assets=survey.assets.mask(survey.index < 2, -999))).sample) == 60
+
+
+def test_value_labels_are_pointed_out(survey, tmp_path):
+    survey.assign(kind=survey.index % 3).to_stata(tmp_path / "a.dta", value_labels={"kind": {0: "a", 1: "b"}})
+    notes = ingest(tmp_path / "a.dta", **ROLES, covariates=["kind", "income"]).tables["columns"].note
+    assert ["value labels" in note for note in notes] == [False, False, False, True, False]
 
 
 @pytest.mark.parametrize("name", ["a.csv", "a.parquet"])

@@ -149,3 +149,13 @@ def test_a_spline_in_the_residual_keeps_the_level():
     z, v, noise = np.random.default_rng(0).normal(size=(3, 20_000))
     model = ControlSpline(residual_degrees=5).fit(z + v + v**2 + 0.1 * noise, z + v, z)
     np.testing.assert_allclose(model.mean([-1, 1]), [0, 2], atol=0.05)
+
+
+@pytest.mark.parametrize("size", [1, 10])
+def test_the_error_of_a_mean_counts_that_of_the_covariates(size):
+    rng, clusters = np.random.default_rng(0), np.arange(1000) // size
+    (x, z, e), w = rng.normal(size=(3, 1000)), rng.normal(size=1000)[clusters]
+    model = OLS().fit(x + 5 * w + e, x, z, w, clusters=clusters if size > 1 else None)
+    expected = np.sqrt((25 * size * w.var() + 1) / 1000)
+    assert model.standard_error("mean", 0) == pytest.approx(expected, rel=0.03)
+    assert model.at({"w": 0}).standard_error("mean", 0) == pytest.approx(np.sqrt(1 / 1000), rel=0.2)

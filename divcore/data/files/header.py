@@ -3,7 +3,7 @@
 import difflib
 import unicodedata
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
@@ -27,6 +27,7 @@ class Cells:
     format: str
     margin: pd.Series | None = None
     decimal_comma_likely: bool = False
+    labelled: Collection[str] = ()  # numbers that the file gives value labels
 
 
 def find_header(rows: Sequence[Sequence[str]], wanted: Sequence[str]) -> int:

@@ -31,6 +31,7 @@ class Table:
     frame: pd.DataFrame
     format: str
     notes: dict[str, str]
+    labelled: Collection[str]
 
 
 def read_table(
@@ -75,7 +76,9 @@ def read_table(
     notes = _settle_missing(table, codes, declared, own_codes, has_nulls=cells.margin is None)
     for name, parsed in columns.items():
         notes[name] += ["decimal commas"] * (parsed.mark == ",")
-    return Table(table, cells.format, {name: "; ".join(found) for name, found in notes.items()})
+    return Table(
+        table, cells.format, {name: "; ".join(found) for name, found in notes.items()}, cells.labelled
+    )
 
 
 def _plain_text(column: pd.Series) -> pd.Series:

@@ -5,7 +5,7 @@ Labelled values stay numbers, since labels may be partial or repeated. Codes tha
 
 import re
 import warnings
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -46,7 +46,8 @@ def read_stata(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells
     """Through pandas, which is many times quicker than pyreadstat and knows all of Stata's calendars."""
     import pyreadstat
 
-    formats = pyreadstat.read_dta(path, metadataonly=True, encoding=encoding)[1].original_variable_types
+    about = pyreadstat.read_dta(path, metadataonly=True, encoding=encoding)[1]
+    formats = about.original_variable_types
     stored = _stored_names(list(formats), wanted)
     options: dict[str, Any] = {"convert_categoricals": False, "chunksize": _STATA_CHUNK_ROWS}
     with warnings.catch_warnings(), pd.read_stata(path, columns=_distinct(stored), **options) as reader:
@@ -59,7 +60,7 @@ def read_stata(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells
         elif encoding and infer_dtype(column) == "string":
             # Before version 14 a file does not say its encoding, and pandas takes it for Latin-1.
             frame[name] = column.str.encode("latin-1").str.decode(encoding)
-    return _cells(frame, stored, "Stata")
+    return _cells(frame, stored, "Stata", about.variable_to_label)
 
 
 def _read_with(reader: str, format: str, path: Path, wanted: Sequence[str], encoding: str | None) -> Cells:
@@ -70,7 +71,8 @@ def _read_with(reader: str, format: str, path: Path, wanted: Sequence[str], enco
     limit_rows(about.number_rows or 0)
     stored = _stored_names(about.column_names, wanted)
     dates = [text for text in about.original_variable_types.values() if _DATE_FORMAT.match(text or "")]
-    return _cells(read(usecols=_distinct(stored), extra_date_formats=dates)[0], stored, format)
+    frame, _ = read(usecols=_distinct(stored), extra_date_formats=dates)
+    return _cells(frame, stored, format, about.variable_value_labels)
 
 
 def read_transport(path: Path, wanted: Sequence[str], encoding: str | None) -> Cells:
@@ -153,10 +155,11 @@ def _from_arrow(table: pa.Table) -> pd.DataFrame:
     return table.to_pandas(ignore_metadata=True, types_mapper={pa.int64(): pd.Int64Dtype()}.get)
 
 
-def _cells(frame: pd.DataFrame, stored: dict[str, str], format: str) -> Cells:
+def _cells(frame: pd.DataFrame, stored: dict[str, str], format: str, labels: Collection[str] = ()) -> Cells:
     limit_rows(len(frame))
     columns = {name: _dates_as_text(frame[column]).array for name, column in stored.items()}
-    return Cells(pd.DataFrame(columns, index=pd.RangeIndex(1, len(frame) + 1), copy=False), format)
+    table = pd.DataFrame(columns, index=pd.RangeIndex(1, len(frame) + 1), copy=False)
+    return Cells(table, format, labelled=[name for name in stored if stored[name] in labels])
 
 
 def _dates_as_text(column: pd.Series) -> pd.Series:
