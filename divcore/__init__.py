@@ -2,12 +2,12 @@
 
 from typing import TYPE_CHECKING, Any
 
-from divcore.errors import FitError, InputError, NotIdentifiedWarning
+from divcore.errors import ExtrapolationWarning, FitError, InputError, NotIdentifiedWarning
 
 if TYPE_CHECKING:
     from divcore.methods.div import DIV
 
-__all__ = ["DIV", "FitError", "InputError", "NotIdentifiedWarning"]
+__all__ = ["DIV", "ExtrapolationWarning", "FitError", "InputError", "NotIdentifiedWarning"]
 
 
 def __getattr__(name: str) -> Any:

@@ -10,4 +10,8 @@ class FitError(RuntimeError):
 
 
 class NotIdentifiedWarning(UserWarning):
-    """The instrument shows no effect on the treatment, so the answer is NaN."""
+    """The instrument shows no effect on the treatment, so the answer is NaN or cannot be trusted."""
+
+
+class ExtrapolationWarning(UserWarning):
+    """A query asks about a treatment value that few rows, or little of the instrument's reach, support."""

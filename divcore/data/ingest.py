@@ -11,6 +11,7 @@ from pandas.api.types import is_numeric_dtype
 
 from divcore.data.files.table import Table, read_table
 from divcore.data.frames import ROLES
+from divcore.data.rare_levels import FEWEST_NAMED, aliases, column_aliases
 from divcore.data.sample import Sample, make_sample
 from divcore.data.selection import selected
 from divcore.data.values import first_row, is_categorical, kind_of, level_text, missing_codes
@@ -168,11 +169,15 @@ def _read_as(sample: Sample, role: str, name: str) -> str:
     column = getattr(sample, role)[name]
     kind = kind_of(column)
     if name in sample.outcome_levels:
-        coding = ", ".join(f"{level!r} as {code}" for code, level in enumerate(sample.outcome_levels[name]))
+        hidden = aliases(levels := sample.outcome_levels[name], column)
+        coding = ", ".join(f"{hidden.get(level, repr(level))} as {code}" for code, level in enumerate(levels))
         return f"{'binary' if kind == 'binary' else 'ordered'}: {coding}"
     if is_categorical(column):
         levels = list(column.cat.categories)
-        shown = f": {', '.join(map(repr, levels))}" if len(levels) <= _SHOWN_LEVELS else ""
+        hidden = column_aliases(column)
+        listed = [repr(level) for level in levels if level not in hidden and len(levels) <= _SHOWN_LEVELS]
+        listed += [f"{len(hidden)} with under {FEWEST_NAMED} rows"] if hidden else []
+        shown = f": {', '.join(listed)}" if listed else ""
         return f"binary{shown}" if kind == "binary" else f"{kind}, {len(levels)} levels{shown}"
     if kind == "binary":
         return f"binary: {level_text(column.min())}, {level_text(column.max())}"

@@ -6,6 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from divcore.data.rare_levels import column_aliases
 from divcore.data.sample import Sample
 from divcore.data.values import is_categorical, kind_of
 from divcore.errors import InputError
@@ -21,6 +22,9 @@ class Margins:
     A treatment has either `levels` or a `span`, its least and greatest value. `grids` holds the values at
     which each outcome's CDF is evaluated, and `discrete` the outcomes that take no others. An outcome in
     `outcome_levels` holds the positions of those levels.
+
+    `aliases` stand for a treatment's rare levels in results. `ranges` has each outcome's `outcome_range`.
+    `support` is where the data inform a treatment's curve, which a fit narrows from its span.
     """
 
     typical: dict[str, Any]
@@ -30,6 +34,11 @@ class Margins:
     grids: dict[str, list[float]]
     discrete: list[str]
     outcome_levels: dict[str, list[str]] = field(default_factory=dict)
+    aliases: dict[str, dict[str, str]] = field(default_factory=dict)
+    ranges: dict[str, list[float | None]] = field(default_factory=dict)
+    support: dict[str, list[float]] = field(default_factory=dict)
+    rows: int = 0
+    effective_clusters: float = 0
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -44,7 +53,20 @@ class Margins:
             grids={name: values.tolist() for name, (values, _) in grids.items()},
             discrete=[name for name, (_, discrete) in grids.items() if discrete],
             outcome_levels=sample.outcome_levels,
+            aliases={name: hidden for name in x.columns if (hidden := column_aliases(x[name]))},
+            ranges={name: outcome_range(sample.y[name], name in sample.outcome_levels) for name in sample.y},
+            rows=len(sample),
+            effective_clusters=effective_clusters(sample),
         )
+
+    @property
+    def informed(self) -> dict[str, list[float]]:
+        """The ends of each continuous treatment, beyond which an answer is an extrapolation."""
+        return self.spans | self.support
+
+    def beyond(self, x: pd.DataFrame) -> pd.DataFrame:
+        """Which continuous treatments lie outside `informed`, for each row of checked values."""
+        return pd.DataFrame({name: ~x[name].between(*ends) for name, ends in self.informed.items()}, x.index)
 
     def positions(self, values: Any, outcome: str | None = None) -> Any:
         """Values of one outcome, or of all, with each level's name replaced by its position."""
@@ -75,6 +97,20 @@ def quantiles(values: np.ndarray, levels: Any, weights: np.ndarray | None = None
     unit, reach = min(1.0, weights.min()), np.cumsum(weights)
     knots = np.column_stack([reach - weights, reach - unit]).ravel()
     return np.interp(np.asarray(levels) * (reach[-1] - unit), knots, np.repeat(values, 2))
+
+
+def effective_count(sizes: np.ndarray) -> float:
+    """Kish's count: how many equal parts would average as precisely as parts of these sizes."""
+    return float(sizes.sum() ** 2 / (sizes @ sizes)) if sizes.any() else 1.0
+
+
+def effective_clusters(sample: Sample) -> float:
+    """The clusters that an interval may count on: all of them, unless they are very uneven. 0 for none."""
+    if sample.clusters is None:
+        return 0
+    sizes = np.bincount(sample.clusters, sample.weights)
+    # Kish's count is right only if a cluster's rows are all alike. The factor was set by simulation.
+    return min(len(sizes), max(round(1 + 1.5 * (effective_count(sizes) - 1), 2), 2))
 
 
 def levels_of(column: pd.Series) -> list[Any] | None:
@@ -111,6 +147,17 @@ def _quartiles(values: np.ndarray, weights: np.ndarray | None) -> tuple[float, f
     side = max(values > low, values < low, key=lambda rows: np.average(rows, weights=weights))
     other = float(quantiles(values[side], 0.5, None if weights is None else weights[side]))
     return min(low, other), max(low, other)
+
+
+def outcome_range(column: pd.Series, has_levels: bool) -> list[float | None]:
+    """Least and greatest possible value, or None; the finest step; and the step at its commonest value."""
+    values, counts = np.unique(column.to_numpy(), return_counts=True)
+    steps, commonest = np.diff(values, prepend=-np.inf, append=np.inf), counts.argmax()
+    finest, low, high = float(steps.min()), float(values[0]), float(values[-1])
+    gap = float(steps[commonest : commonest + 2].min()) if counts[commonest] > 1 else finest
+    if has_levels or len(values) == 2:
+        return [low, high, finest, gap]
+    return [0.0 if low >= 0 else None, None, finest, gap]
 
 
 def outcome_grid(column: pd.Series) -> tuple[np.ndarray, bool]:

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns, Term
+from divcore.data.extremes import cap_strays
 from divcore.data.frames import ROLES, role_tables
 from divcore.data.limits import MIN_ROWS
 from divcore.data.roles import check_clusters, redundant_columns
@@ -36,7 +37,8 @@ class Sample:
 
     Every column is float64 or a Categorical of text levels. `clusters` are integer codes. `dropped`
     gives the reason for each redundant column left out, `outcome_levels` what 0, 1, ... stand for in an
-    outcome that had levels, and `missing` how many rows each column lacked.
+    outcome that had levels, `missing` how many rows each column lacked, and `capped` what was done to stray
+    values of an instrument.
     """
 
     y: pd.DataFrame
@@ -48,6 +50,7 @@ class Sample:
     dropped: dict[str, str] = field(default_factory=dict)
     outcome_levels: dict[str, list[str]] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
+    capped: dict[str, str] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -85,7 +88,9 @@ class Sample:
         header = {
             "format": FORMAT,
             "columns": {role: Columns.of(getattr(self, role)).to_json() for role in ROLES},
-            "notes": {name: getattr(self, name) for name in ("dropped", "outcome_levels", "missing")},
+            "notes": {
+                name: getattr(self, name) for name in ("dropped", "outcome_levels", "missing", "capped")
+            },
         }
         present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
         Path(path).write_bytes(save(present, metadata={"sample": json.dumps(header)}))
@@ -120,7 +125,10 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
     """
     frames, named = role_tables({"y": y, "x": x, "z": z, "w": w, "weights": weights, "clusters": clusters})
     frames = {role: _map_columns(frames[role], labels if role == "clusters" else typed) for role in frames}
-    frames, missing = _complete_rows(frames)
+    frames, missing, rows = _complete_rows(frames)
+    capped = cap_strays(frames["z"], frames["x"], rows)
+    for note in capped.values():
+        warnings.warn(note, stacklevel=2)
 
     for name, doubt in missing_codes(frames[role] for role in frames if role != "clusters").items():
         warnings.warn(f"In column {name!r}, {doubt}. If it is one, set it to NaN.", stacklevel=2)
@@ -139,6 +147,7 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
         dropped=dropped,
         outcome_levels=outcome_levels,
         missing=missing,
+        capped=capped,
     )
 
 
@@ -147,7 +156,9 @@ def _map_columns(frame: pd.DataFrame, change: Any) -> pd.DataFrame:
     return pd.DataFrame(columns, index=frame.index, copy=False)
 
 
-def _complete_rows(frames: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFrame], dict[str, int]]:
+def _complete_rows(
+    frames: dict[str, pd.DataFrame],
+) -> tuple[dict[str, pd.DataFrame], dict[str, int], pd.Index]:
     lacking = {name: frame[name].isna().to_numpy() for frame in frames.values() for name in frame.columns}
     if "weights" in frames:
         weights = frames["weights"].iloc[:, 0]
@@ -167,7 +178,7 @@ def _complete_rows(frames: dict[str, pd.DataFrame]) -> tuple[dict[str, pd.DataFr
         warnings.warn(
             f"Left out {(~keep).sum():,} of {len(keep):,} rows as incomplete: {counts}.", stacklevel=3
         )
-    return {role: _kept_rows(frame, keep) for role, frame in frames.items()}, missing
+    return {role: _kept_rows(frame, keep) for role, frame in frames.items()}, missing, frames["z"].index[keep]
 
 
 def _kept_rows(frame: pd.DataFrame, keep: np.ndarray) -> pd.DataFrame:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import sparse
 
+from divcore.data.extremes import tamed
 from divcore.data.sample import Sample
 
 MAX_TERMS = 300
@@ -35,39 +36,59 @@ def sandwich(gram: np.ndarray, scores: np.ndarray, clusters: np.ndarray | None, 
     return correction * bread @ (sums.T @ sums) @ bread
 
 
-class Projection:
-    """Weighted least squares on an intercept and `terms`, which may be collinear."""
+def orthonormal(matrix: np.ndarray, shortest: float) -> np.ndarray:
+    """A basis for columns of length one at most, without directions in which they reach under `shortest`."""
+    values, vectors = np.linalg.eigh(matrix.T @ matrix)
+    if (values > max(1e-6, shortest**2)).all():
+        return matrix @ (vectors / np.sqrt(values))
+    # Cross products lose half the digits, which powers of a calendar year need. A second pass regains them.
+    floor = 1e-12
+    matrix = matrix @ (vectors / np.sqrt(np.maximum(values, floor)))
+    lengths = np.einsum("ij,ij->j", matrix, matrix) * np.maximum(values, floor)
+    matrix = matrix[:, lengths > shortest**2]
+    values, vectors = np.linalg.eigh(matrix.T @ matrix)
+    kept = values > min(shortest**2 / floor, 1e-3)
+    return matrix @ (vectors[:, kept] / np.sqrt(values[kept]))
 
-    def __init__(self, terms: np.ndarray, weights: np.ndarray) -> None:
-        self._root = np.sqrt(weights)[:, None]
-        self._terms = np.column_stack([np.ones(len(terms)), terms])
-        self._terms *= self._root
-        gram = self._terms.T @ self._terms
-        scale = np.sqrt(np.diag(gram))
-        scale[scale == 0] = 1
-        values, vectors = np.linalg.eigh(gram / np.outer(scale, scale))
-        kept = values > 1e-11 * values[-1]
-        self.rank = int(kept.sum())
-        self._whitener = vectors[:, kept] / np.sqrt(values[kept]) / scale[:, None]
+
+class Projection:
+    """Weighted least squares on `terms`, which may be collinear, and an intercept or one for each group."""
+
+    def __init__(self, terms: np.ndarray, weights: np.ndarray, groups: np.ndarray | None = None) -> None:
+        self.weights, self._groups, self._root = weights, groups, np.sqrt(weights)[:, None]
+        lengths = np.sqrt(np.einsum("ij,ij,i->j", terms, terms, weights))
+        terms = self._centred(terms)
+        terms *= self._root
+        terms /= np.where(lengths > 0, lengths, 1)
+        self._basis = orthonormal(terms, 1e-10)
+        self.rank = self._basis.shape[1] + 1
 
     def residuals(self, targets: np.ndarray) -> np.ndarray:
-        slopes = self._whitener @ (self._whitener.T @ (self._terms.T @ (targets * self._root)))
-        return targets - self._terms @ slopes / self._root
+        targets = self._centred(targets)
+        return targets - self._basis @ (self._basis.T @ (targets * self._root)) / self._root
+
+    def _centred(self, matrix: np.ndarray) -> np.ndarray:
+        if self._groups is None:
+            return matrix - self.weights @ matrix / self.weights.sum()
+        totals = np.bincount(self._groups, self.weights)[:, None]
+        return matrix - (cluster_sums(matrix * self.weights[:, None], self._groups) / totals)[self._groups]
 
 
-def flexible_projection(covariates: np.ndarray, targets: np.ndarray, weights: np.ndarray) -> Projection:
-    """A projection on the covariates, splines of each, and their pairwise products.
+def flexible_terms(covariates: np.ndarray, targets: np.ndarray, linear: Projection) -> np.ndarray:
+    """The covariates, splines of each, and their pairwise products.
 
     There is one nonlinear term for every ten rows at most. Where that is too few for all of them,
     those that explain most of `targets` go in. Each target's linear index is treated as one more
-    covariate, which catches a curved function of a sum.
+    covariate, which catches a curved function of a sum. `linear` projects on the covariates alone.
     """
     rows, width = covariates.shape
-    covariates = standardised(covariates)
-    linear = Projection(covariates, weights)
     budget = min((rows - width) // ROWS_PER_TERM, MAX_TERMS, _MAX_CELLS // rows)
     if width == 0 or budget == 0:
-        return linear
+        return standardised(covariates)
+    # One wild value would flatten every term of its column, so curves are made of the tamed ones.
+    bounded = tamed(covariates)
+    raw = standardised(covariates[:, (bounded != covariates).any(axis=0)])
+    covariates = standardised(bounded)
     targets = standardised(targets[:, :_SCREENED_TARGETS])
     left = linear.residuals(targets)
     indices = standardised(targets - left) if width > 1 else covariates[:, :0]
@@ -79,7 +100,7 @@ def flexible_projection(covariates: np.ndarray, targets: np.ndarray, weights: np
     room = max(budget - min(width * (width - 1) // 2, budget // 2), knots + 2)
     terms = [_spline(column, knots) for column in curved[: room // (knots + 2)]]
     products = _best_products(covariates, left, max(budget - len(terms) * (knots + 2), 0))
-    return Projection(np.column_stack([covariates, *terms, products]), weights)
+    return np.column_stack([covariates, raw, *terms, products])
 
 
 def _curvature(column: np.ndarray, left: np.ndarray) -> float:

@@ -3,10 +3,12 @@
 import math
 from collections.abc import Iterator
 from dataclasses import asdict, fields
+from typing import Literal
 
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import effective_clusters
 from divcore.data.sample import Sample
 from divcore.diagnostics import linear_iv
 from divcore.diagnostics.finding import Finding, as_table, not_computed
@@ -19,30 +21,29 @@ FAR_OUTSIDE = 0.2
 
 
 def diagnose(sample: Sample) -> dict[str, pd.DataFrame]:
-    """The tables "diagnostics" (one row a check) and "support" (one row a numeric treatment)."""
+    """The tables "diagnostics" (one row a check), "support" and "weak_instrument_sets"."""
     relevance, data = instrument_relevance(sample), linear_iv.Partialled.of(sample)
-    treatments = Columns.of(sample.x)
-    columns = [
-        label
-        for name in treatments.names
-        for label in ([f"{name} = {level}" for level in treatments.levels.get(name, ())[1:]] or [name])
-    ]
-    findings = [*_relevance(relevance), *_first_stage(data, columns), *_counts(sample, data)]
-    supports = []
+    findings = [*_relevance(relevance), *_first_stage(data, relevance), *_counts(sample, data)]
+    for name, meaning in sample.capped.items():
+        findings.append(Finding("extreme value", name, math.nan, math.nan, "warning", meaning))
+    treatments, supports = Columns.of(sample.x), []
     if relevance.identified:
         for name, kind in zip(treatments.names, sample.shape.treatments, strict=True):
             if kind == "binary" or name not in treatments.levels:
                 support = treatment_support(sample, name)
                 findings.append(_support(support, kind == "binary"))
                 supports += [] if name in treatments.levels else [support]
-    if data.z.shape[1] >= len(columns):
-        for place, outcome in enumerate(sample.y.columns):
-            findings += [_confidence_set(data, place, outcome, *column) for column in enumerate(columns)]
-            if data.z.shape[1] > len(columns):
-                findings.append(_overidentification(data, place, outcome))
+    spare = data.instruments.width - len(data.columns)
+    pieces = linear_iv.weak_instrument_sets(data) if spare >= 0 else []
+    sets = pd.DataFrame(pieces, columns=linear_iv.SET_COLUMNS)
+    for _, rows in sets.groupby(["outcome", "treatment"], sort=False):
+        findings.append(_confidence_set(rows, several=len(data.columns) > 1))
+    if spare > 0:
+        findings += [_overidentification(data, *outcome) for outcome in enumerate(data.outcomes)]
     return {
         "diagnostics": as_table(findings),
         "support": pd.DataFrame(map(asdict, supports), columns=[field.name for field in fields(Support)]),
+        "weak_instrument_sets": sets,
     }
 
 
@@ -66,41 +67,57 @@ def _relevance(relevance: Relevance) -> Iterator[Finding]:
         )
 
 
-def _first_stage(data: linear_iv.Partialled, columns: list[str]) -> Iterator[Finding]:
-    for place, name in enumerate(columns):
+def _first_stage(data: linear_iv.Partialled, relevance: Relevance) -> Iterator[Finding]:
+    wald = data.instruments
+    unmoved = [found.treatment for found in relevance.treatments if found.p_value >= LEVEL]
+    for place, name in enumerate(data.columns):
         statistic, p_value = linear_iv.first_stage_f(data, place)
         if math.isnan(statistic):
             yield not_computed(
                 "first-stage F", name, "Too few clusters or rows a level to compute a robust F."
             )
             continue
-        strong = statistic >= STRONG_F
-        meaning = f"The robust F is {statistic:,.1f}, " + (
-            f"above the usual bar of {STRONG_F}: the instrument clearly moves the mean of {name}."
-            if strong
-            else f"below the usual bar of {STRONG_F}: the instrument moves the mean of {name} weakly at "
-            "best, so estimates that rest on that may lean toward OLS, with intervals that are too narrow."
-        )
-        if strong and len(columns) > 1:
+        strong, meaning = False, f"The robust F is {statistic:,.1f}, "
+        if statistic < STRONG_F:
             meaning += (
-                " With several treatments it must also move them differently, which this does not test."
+                f"below the usual bar of {STRONG_F}: the instrument moves the mean of {name} weakly at best, "
+                "so estimates that rest on that may lean toward OLS, with intervals that are too narrow."
+            )
+        elif not p_value < LEVEL:
+            units = "rows" if wald.clusters is None else "clusters"
+            meaning += f"but so few {units} carry the instrument that it is no evidence by itself."
+        else:
+            strong = name not in unmoved
+            meaning += f"above the usual bar of {STRONG_F}" + (
+                f": the instrument clearly moves the mean of {name}." if strong else "."
+            )
+        if p_value < LEVEL and name in unmoved:
+            meaning += " It is not valid here: curves or products of the covariates account for it."
+        if strong and len(data.columns) > 1:
+            meaning += (
+                " With several treatments it must also move them differently, which their weak-instrument "
+                "sets show."
             )
         yield Finding("first-stage F", name, statistic, p_value, "ok" if strong else "warning", meaning)
 
 
 def _counts(sample: Sample, data: linear_iv.Partialled) -> Iterator[Finding]:
-    if data.z.shape[1] < data.x.shape[1]:
+    wald = data.instruments
+    if wald.width < data.x.shape[1]:
         meaning = (
             "There are fewer instruments than treatments, so 2SLS is not identified. DIV's answer then rests "
             "on the instrument changing the treatments' joint distribution, and on the form of the outcome "
             "equation: set `linear: true` if you can assume that it is linear."
         )
         yield Finding(
-            "instrument count", ", ".join(sample.x.columns), data.z.shape[1], math.nan, "warning", meaning
+            "instrument count", ", ".join(sample.x.columns), wald.width, math.nan, "warning", meaning
         )
-    if data.clusters is not None and data.units < FEW_CLUSTERS:
-        meaning = f"With only {data.units} clusters, intervals and tests may be too confident."
-        yield Finding("cluster count", "clusters", data.units, math.nan, "warning", meaning)
+    if wald.clusters is not None and (even := effective_clusters(sample)) < FEW_CLUSTERS:
+        uneven = f", so uneven that they count as {even:.1f}" if even < wald.units else ""
+        meaning = (
+            f"There are only {wald.units} clusters{uneven}. Intervals are widened for that, and are rough."
+        )
+        yield Finding("cluster count", "clusters", wald.units, math.nan, "warning", meaning)
 
 
 def _support(support: Support, binary: bool) -> Finding:
@@ -120,29 +137,25 @@ def _support(support: Support, binary: bool) -> Finding:
     return Finding("support", name, support.reach, math.nan, "warning" if far else "info", meaning)
 
 
-def _confidence_set(data: linear_iv.Partialled, place: int, outcome: str, column: int, name: str) -> Finding:
-    check, subject = "weak-instrument set", f"{outcome} on {name}"
-    if data.z.shape[1] == 1:
-        parts, caveat = linear_iv.robust_anderson_rubin(data, place), ""
-    elif data.weighted or data.clusters is not None:
-        return not_computed(check, subject, "With weights or clusters this needs a single instrument.")
-    else:
-        parts, caveat = linear_iv.anderson_rubin(data, place, column), " It assumes equal error variances."
-    bounded = bool(parts) and all(map(math.isfinite, parts[0] + parts[-1]))
-    shown = " and ".join(f"[{low:.5g}, {high:.5g}]" for low, high in parts) or "empty"
-    meaning = f"The 95% Anderson-Rubin set for the 2SLS slope is {shown}"
+def _confidence_set(rows: pd.DataFrame, several: bool) -> Finding:
+    subject, pieces = "{} on {}".format(*rows.iloc[0]), list(zip(rows["lower"], rows["upper"], strict=True))
+    bounded = all(map(math.isfinite, pieces[0] + pieces[-1]))
+    meaning = f"The 95% Anderson-Rubin set for the 2SLS slope is {linear_iv.set_text(pieces)}"
     if bounded:
-        meaning += ", and stays valid however weak the instrument is."
-    elif parts:
+        meaning += ", and stays valid however weak the instrument is"
+        meaning += " for this treatment, if it is strong for the others." if several else "."
+    elif rows["lower"].notna().all():
         meaning += ": unbounded, so the instrument's effect on the mean cannot pin a linear effect down."
     else:
         meaning += ": no single linear effect agrees with all the instruments."
-    return Finding(check, subject, math.nan, math.nan, "info" if bounded else "warning", meaning + caveat)
+    status: Literal["info", "warning"] = "info" if bounded else "warning"
+    return Finding("weak-instrument set", subject, math.nan, math.nan, status, meaning)
 
 
 def _overidentification(data: linear_iv.Partialled, place: int, outcome: str) -> Finding:
     check = "over-identification"
-    statistic, p_value = linear_iv.hansen_j(data, place) if data.units > data.z.shape[1] else (math.nan,) * 2
+    enough = data.instruments.units > data.instruments.width
+    statistic, p_value = linear_iv.hansen_j(data, place) if enough else (math.nan,) * 2
     if math.isnan(statistic):
         return not_computed(check, outcome, "Too few clusters or rows a level to compute Hansen's J.")
     if p_value < LEVEL:

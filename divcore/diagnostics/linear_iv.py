@@ -5,112 +5,111 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from scipy import special
+import pandas as pd
+from scipy import linalg
 
-from divcore.data.collinearity import columns_beyond
 from divcore.data.columns import Columns
+from divcore.data.rare_levels import column_aliases
 from divcore.data.sample import Sample
-from divcore.diagnostics.adjustment import Projection, row_weights, sandwich, standardised
+from divcore.data.values import is_categorical
+from divcore.diagnostics.adjustment import Projection, row_weights, standardised
+from divcore.diagnostics.wald import Wald
 
 Intervals = list[tuple[float, float]]
+SET_LEVEL = 0.95
+SET_COLUMNS = ["outcome", "treatment", "lower", "upper"]
 
 
 @dataclass(frozen=True)
 class Partialled:
     """Y, X and Z less their linear fits on the covariates, times the root of the weights.
 
-    By Frisch and Waugh, unweighted regressions among these give the slopes of the full model.
-    Y and X keep their units. `spent` counts the covariates and the intercept.
+    By Frisch and Waugh, unweighted regressions among these give the slopes of the full model. Y and X keep
+    their units, and `instruments` holds a basis of Z. `columns` names those of X.
     """
 
     y: np.ndarray
     x: np.ndarray
-    z: np.ndarray
-    clusters: np.ndarray | None
-    weighted: bool
-    spent: int
+    instruments: Wald
+    outcomes: list[str]
+    columns: list[str]
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
         y, x, z, w = (Columns.of(frame).matrix(frame) for frame in (sample.y, sample.x, sample.z, sample.w))
-        weights, w, z = row_weights(sample), standardised(w), standardised(z)
-        z = z[:, columns_beyond(w, z)]
-        covariates, root = Projection(w, weights), np.sqrt(weights)[:, None]
-        y, x, z = (covariates.residuals(part - part.mean(axis=0)) * root for part in (y, x, z))
-        return cls(y, x, z, sample.clusters, sample.weights is not None, covariates.rank)
+        covariates, treatments = Projection(standardised(w), row_weights(sample)), Columns.of(sample.x)
+        y, x = (covariates.residuals(part) * np.sqrt(covariates.weights)[:, None] for part in (y, x))
+        columns = [label for name in treatments.names for label in _labels(sample.x[name])]
+        return cls(y, x, Wald.of(standardised(z), covariates, sample.clusters), list(sample.y), columns)
 
-    @property
-    def units(self) -> int:
-        """Independent observations: clusters, or else rows."""
-        return len(self.y) if self.clusters is None else int(self.clusters.max()) + 1
 
-    @property
-    def freedom(self) -> int:
-        return self.units - 1 if self.clusters is not None else self.units - self.spent - self.z.shape[1]
-
-    def regression(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The slopes of each column of `targets` on Z in turn, and their joint robust covariance."""
-        gram = self.z.T @ self.z
-        slopes = np.linalg.solve(gram, self.z.T @ targets)
-        scores = np.hstack([self.z * left[:, None] for left in (targets - self.z @ slopes).T])
-        rank = self.spent + len(gram)
-        return slopes.T.ravel(), sandwich(
-            np.kron(np.eye(targets.shape[1]), gram), scores, self.clusters, rank
-        )
+def _labels(treatment: pd.Series) -> list[str]:
+    if not is_categorical(treatment):
+        return [str(treatment.name)]
+    hidden = column_aliases(treatment)
+    return [f"{treatment.name} = {hidden.get(level, level)}" for level in treatment.cat.categories[1:]]
 
 
 def first_stage_f(data: Partialled, column: int) -> tuple[float, float]:
-    """The robust F that no instrument moves this treatment column's mean, and its p-value."""
-    slopes, covariance = data.regression(data.x[:, [column]])
-    if np.linalg.matrix_rank(covariance, rtol=1e-12) < len(slopes):
-        return math.nan, math.nan
-    statistic = float(slopes @ np.linalg.solve(covariance, slopes)) / len(slopes)
-    return statistic, float(special.fdtrc(len(slopes), data.freedom, statistic))
+    """The usual robust F for this treatment column, and a p-value that allows for few rows or clusters."""
+    return data.instruments.usual_f(data.x[:, column]), data.instruments.p_value(data.x[:, column])
 
 
-def robust_anderson_rubin(data: Partialled, outcome: int, level: float = 0.95) -> Intervals:
-    """For one instrument and one treatment: the slopes b at which Z has no robust effect on Y - bX.
+def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = SET_LEVEL) -> Intervals:
+    """The slopes b of one treatment column at which the instruments have no robust effect on Y - bX.
 
-    ivmodels assumes equal error variances and takes neither weights nor clusters. In this case the
-    robust set is simply where a quadratic in b is negative.
+    Other treatment columns are first taken out by 2SLS, with the part of the instruments that predicts them.
     """
-    slopes, covariance = data.regression(np.column_stack([data.y[:, outcome], data.x[:, 0]]))
-    (c, b), (_, a) = np.outer(slopes, slopes) - special.fdtri(1, data.freedom, level) * covariance
-    if a <= 0 and b * b <= a * c:
+    wald, pair = data.instruments, np.column_stack([data.y[:, outcome], data.x[:, column]])
+    if (others := np.delete(data.x, column, axis=1)).size:
+        first = wald.basis.T @ others
+        pair -= others @ np.linalg.lstsq(first, wald.basis.T @ pair)[0]
+        rest = wald.basis @ np.linalg.qr(first, mode="complete")[0][:, others.shape[1] :]
+        wald = Wald(rest, wald.weights, wald.clusters, wald.spent + others.shape[1])
+    if not wald.testable:
         return [(-math.inf, math.inf)]
-    low, high = sorted(float(b + sign * math.sqrt(max(b * b - a * c, 0))) / a for sign in (-1, 1))
-    return [(low, high)] if a > 0 else [(-math.inf, low), (high, math.inf)]
+    scale = np.where(pair.std(axis=0) > 0, pair.std(axis=0), 1)
+    (on_y, scores_y), (on_x, scores_x) = map(wald.regression, (pair / scale).T)
+    critical = wald.critical(level)
+    # b is in the set where critical * covariance - slopes slopes' = c - b m + b^2 a is positive definite.
+    c = critical * scores_y.T @ scores_y - np.outer(on_y, on_y)
+    a = critical * scores_x.T @ scores_x - np.outer(on_x, on_x)
+    m = critical * scores_y.T @ scores_x - np.outer(on_y, on_x)
+    m = m + m.T
+    zero, one = np.zeros_like(a), np.eye(len(a))
+    roots = linalg.eigvals(np.block([[zero, one], [-c, m]]), np.block([[one, zero], [zero, a]]))
+    ends = np.unique(roots[np.isfinite(roots) & (np.abs(roots.imag) < 1e-9)].real)
+    far = 1 + 2 * np.abs(ends).max(initial=0)
+    probes = [-far, *(ends[1:] + ends[:-1]) / 2, far][: len(ends) + 1]
+    inside = [np.linalg.eigvalsh(c - b * m + b * b * a)[0] >= 0 for b in probes]
+    edges = np.array([-math.inf, *ends, math.inf]) * scale[0] / scale[1]
+    bounds = edges[np.flatnonzero(np.diff([False, *inside, False]))].tolist()
+    return list(zip(bounds[::2], bounds[1::2], strict=True))
 
 
-def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = 0.95) -> Intervals:
-    """The set for one treatment column's slope among any number, if error variances are equal."""
-    from ivmodels.confidence_set import ConfidenceSet
-    from ivmodels.tests import inverse_anderson_rubin_test
+def weak_instrument_sets(data: Partialled) -> list[tuple[str, str, float, float]]:
+    """Rows of `SET_COLUMNS`, one for each piece of each set. An empty set has one row, without ends."""
+    return [
+        (outcome, name, *piece)
+        for place, outcome in enumerate(data.outcomes)
+        for column, name in enumerate(data.columns)
+        for piece in anderson_rubin(data, place, column) or [(math.nan, math.nan)]
+    ]
 
-    y, x = data.y[:, outcome], data.x / data.x.std(axis=0)
-    # ivmodels counts only the rows it sees, so the level absorbs the freedom spent on covariates.
-    tested = data.z.shape[1] - x.shape[1] + 1
-    critical = special.fdtri(tested, data.freedom, level) * tested * (1 + data.spent / data.freedom)
-    region = inverse_anderson_rubin_test(
-        data.z,
-        x[:, [column]],
-        y / y.std(),
-        alpha=special.chdtrc(tested, critical),
-        W=np.delete(x, column, axis=1),
-        fit_intercept=False,
-    )
-    unit = y.std() / data.x[:, column].std()
-    return [(low * unit, high * unit) for low, high in ConfidenceSet.from_quadric(region).boundaries]
+
+def set_text(pieces: Intervals) -> str:
+    return " and ".join(f"[{low:.5g}, {high:.5g}]" for low, high in pieces if low <= high) or "empty"
 
 
 def hansen_j(data: Partialled, outcome: int) -> tuple[float, float]:
     """The robust test that all instruments imply the same slopes, and its p-value."""
     from linearmodels.iv import IVGMM
 
-    options = {} if data.clusters is None else {"weight_type": "clustered", "clusters": data.clusters}
+    z, clusters = data.instruments.basis * math.sqrt(len(data.y)), data.instruments.clusters
+    options = {} if clusters is None else {"weight_type": "clustered", "clusters": clusters}
     y, x = data.y[:, outcome] / data.y[:, outcome].std(), data.x / data.x.std(axis=0)
     try:
-        test = IVGMM(y, None, x, data.z, **options).fit().j_stat  # type: ignore[arg-type,attr-defined]
+        test = IVGMM(y, None, x, z, **options).fit().j_stat  # type: ignore[arg-type,attr-defined]
     except np.linalg.LinAlgError:
         return math.nan, math.nan
     return float(test.stat), float(test.pval)

@@ -1,36 +1,36 @@
 """Does the instrument move the treatment's distribution, once the covariates are held fixed?
 
-If X is independent of Z given W, any function of (X, W) is uncorrelated with any function of (Z, W)
-after both have lost their means given W. Each such covariance gets a score test that is robust to
-heteroskedasticity and clusters, and a weighted Bonferroni bound joins them. The test holds its level
-when the adjustment is adequate for either side.
+A first-stage F that is valid and significant settles it. Otherwise further tests look where the F cannot: at
+the ranks of the treatment, which show its spread and shape, with extreme values cut off, with clusters
+counted equally, and within clusters. A weighted Bonferroni bound joins those, at a small level of their own.
 """
 
+import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import special
 
 from divcore.data.columns import Columns
+from divcore.data.extremes import tamed
 from divcore.data.sample import Sample
-from divcore.diagnostics.adjustment import (
-    Projection,
-    cluster_sums,
-    flexible_projection,
-    row_weights,
-    standardised,
-)
+from divcore.diagnostics.adjustment import Projection, flexible_terms, row_weights, standardised
+from divcore.diagnostics.wald import Wald
 
 LEVEL = 0.05
-# Shares of the level. Half goes to the ordinary first stage, which most instruments pass.
-_LINEAR_SHARE = 0.5
-_RANK_SHARES = (("location", 0.2), ("spread", 0.2), ("shape", 0.05), ("shape", 0.05))
+FURTHER_LEVEL = 0.005
+# An F with few degrees of freedom rejects far less often than it may, which leaves the level to the rest.
+_SCANT_FREEDOM = 3
+_MEAN_SHARE = 0.7
+_RANK_SHARES = (("location", 0.08), ("spread", 0.16), ("shape", 0.03), ("shape", 0.03))
 # An instrument with less of its variance left than this is a function of the covariates.
 _MIN_OWN_VARIANCE = 0.005
+# The linear first stage is valid if this share of its slopes survives curved terms in the covariates.
+_SURVIVING_SHARE = 0.75
 # Some rows of a large sample often settle the matter. Only all of them can show that a mean is not moved.
 _EARLY_LOOK_ROWS = (5_000, 50_000)
-_EARLY_LOOK_LEVEL = 1e-6
+_DECISIVE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -55,71 +55,111 @@ def instrument_relevance(sample: Sample) -> Relevance:
     """Test, for each treatment, that its distribution given the covariates ignores the instruments."""
     for rows in _EARLY_LOOK_ROWS:
         if len(sample) > 3 * rows:
-            look = _test(sample.take(np.random.default_rng(0).choice(len(sample), rows, replace=False)))
-            if look.p_value < _EARLY_LOOK_LEVEL and all(found.moves == "mean" for found in look.treatments):
-                return look
+            some = sample.take(np.random.default_rng(0).choice(len(sample), rows, replace=False))
+            if some.clusters is None or some.clusters.any():
+                look = _test(some)
+                if look.p_value < _DECISIVE and all(found.moves == "mean" for found in look.treatments):
+                    return look
     return _test(sample)
 
 
 def _test(sample: Sample) -> Relevance:
-    treatments = Columns.of(sample.x)
-    x = standardised(treatments.matrix(sample.x))
-    z = standardised(Columns.of(sample.z).matrix(sample.z))
-    weights = row_weights(sample)
-    targets = np.column_stack([x[:, :4], z])
-    adjustment = flexible_projection(Columns.of(sample.w).matrix(sample.w), targets, weights)
-    score = _ScoreTest(weights, sample.clusters, adjustment.rank)
+    x, z, w = (Columns.of(frame).matrix(frame) for frame in (sample.x, sample.z, sample.w))
+    bounded_x, bounded_z = standardised(tamed(x)), standardised(tamed(z))
+    linear = Projection(standardised(w), row_weights(sample))
+    terms = flexible_terms(w, np.column_stack([bounded_x[:, :4], bounded_z[:, :8]]), linear)
+    flexible = Projection(terms, linear.weights) if w.size else linear
+    first, freedom = _first_stage(standardised(x), standardised(z), linear, flexible, sample.clusters)
+    level = LEVEL if freedom < _SCANT_FREEDOM else FURTHER_LEVEL
 
-    z_left = adjustment.residuals(z)
-    own = z_left.var(axis=0) > _MIN_OWN_VARIANCE
-    z, z_left = z[:, own], z_left[:, own]
-    degree = int(np.clip(np.log2(len(sample)) - 4, 2, 6)) if z.shape[1] <= 5 else 2
-    curves = [_rank_waves(z[:, j], z_left[:, j], degree, adjustment) for j in range(z.shape[1])]
-    z_curved = np.column_stack([z_left, *(waves[:, 1:] for waves in curves)])
-
-    x_left, results = adjustment.residuals(x), []
-    for name, place in treatments.slices.items():
-        found = []
-        for j in range(place.start, place.stop):
-            found.append((score.p_value(z_left, x_left[:, j]) / _LINEAR_SHARE, "mean"))
-            waves = _rank_waves(x[:, j], x_left[:, j], len(_RANK_SHARES), adjustment)
-            if waves.shape[1] == 0:
-                found.append((score.p_value(z_curved, x_left[:, j]) / (1 - _LINEAR_SHARE), "mean"))
-            for wave, (feature, share) in zip(waves.T, _RANK_SHARES, strict=False):
-                found.append((score.p_value(z_curved, wave) / share, feature))
+    views: list[_View] = []
+    results = []
+    for name, place in Columns.of(sample.x).slices.items():
+        found = [(p_value, "mean") for p_value in first[place]]
+        if min(found)[0] * len(found) >= LEVEL:
+            views = views or _views(bounded_z, terms, flexible, sample.clusters)
+            found += [
+                (p_value * len(views) * LEVEL / level, moves)
+                for view in views
+                for column in bounded_x.T[place]
+                for p_value, moves in view.tests(column)
+                if not math.isnan(p_value)
+            ]
+        found = [(p_value * (place.stop - place.start), moves) for p_value, moves in found]
         p_value, moves = min(found, key=lambda test: test[0])
-        if found[0][0] < LEVEL:
+        if any(p < LEVEL for p, feature in found if feature == "mean"):
             moves = "mean"
-        results.append(TreatmentRelevance(name, min(p_value * (place.stop - place.start), 1.0), moves))
+        results.append(TreatmentRelevance(name, min(p_value, 1.0), moves))
     worst = max(result.p_value for result in results)
     return Relevance(worst, worst < LEVEL, tuple(results))
 
 
-def _rank_waves(column: np.ndarray, left: np.ndarray, count: int, adjustment: Projection) -> np.ndarray:
-    """Adjusted cosines of the residual's rank. A two-valued column has nothing beyond its mean."""
+def _first_stage(
+    x: np.ndarray, z: np.ndarray, linear: Projection, flexible: Projection, clusters: np.ndarray | None
+) -> tuple[list[float], float]:
+    """Each column's p-value in the linear first stage, or where that is invalid the flexible one."""
+    root = np.sqrt(linear.weights)[:, None]
+    straight = Wald.of(z, linear, clusters)
+    curved = straight if flexible is linear else Wald.of(z, flexible, clusters, _MIN_OWN_VARIANCE)
+    instruments = flexible.residuals(straight.basis / root) * root
+    p_values = []
+    for plain, adjusted in zip((linear.residuals(x) * root).T, (flexible.residuals(x) * root).T, strict=True):
+        slopes = straight.basis.T @ plain
+        index = instruments @ slopes
+        kept = index @ index > _MIN_OWN_VARIANCE * (slopes @ slopes)
+        valid = kept and index @ adjusted >= _SURVIVING_SHARE * (index @ index)
+        p_value = straight.p_value(plain) if valid else curved.p_value(adjusted)
+        p_values.append(1.0 if math.isnan(p_value) else p_value)
+    return p_values, straight.freedom
+
+
+def _views(z: np.ndarray, terms: np.ndarray, given: Projection, clusters: np.ndarray | None) -> list["_View"]:
+    weights = tamed(given.weights)
+    if clusters is None:
+        return [_View(z, given if (weights == given.weights).all() else Projection(terms, weights), None)]
+    sizes = np.bincount(clusters)[clusters]
+    # A cluster counts as one at most, and a small one by what its rows can tell of a slope.
+    weights = weights / np.maximum(sizes, min(30, np.median(sizes)))
+    views = [_View(z, Projection(terms, weights, groups), clusters) for groups in (None, clusters)]
+    return [view for view in views if view.straight.width]
+
+
+class _View:
+    """The further tests, under one weighting and adjustment."""
+
+    def __init__(self, z: np.ndarray, adjustment: Projection, clusters: np.ndarray | None) -> None:
+        self._adjustment, self._root = adjustment, np.sqrt(adjustment.weights)
+        left = adjustment.residuals(z)
+        own = left.var(axis=0) > _MIN_OWN_VARIANCE
+        z, left = z[:, own], left[:, own]
+        self.straight = self._curved = Wald.of(z, adjustment, clusters, _MIN_OWN_VARIANCE)
+        if z.shape[1] <= 50:
+            degree = int(np.clip(np.log2(self.straight.units) - 4, 2, 6)) if z.shape[1] <= 5 else 2
+            waves = [_rank_waves(*pair, degree)[:, 1:] for pair in zip(z.T, left.T, strict=True)]
+            self._curved = Wald.of(np.column_stack([z, *waves]), adjustment, clusters, _MIN_OWN_VARIANCE)
+
+    def tests(self, column: np.ndarray) -> Iterator[tuple[float, str]]:
+        """P-values, each divided by its share of the level, with the feature that it tests."""
+        left = self._adjustment.residuals(column[:, None])[:, 0]
+        if left.std() < 1e-6:
+            return
+        yield _either(self.straight, left * self._root) / _MEAN_SHARE, "mean"
+        waves = self._adjustment.residuals(_rank_waves(column, left, len(_RANK_SHARES)))
+        if waves.shape[1] == 0:
+            yield _either(self._curved, left * self._root) / (1 - _MEAN_SHARE), "mean"
+        for wave, (feature, share) in zip(waves.T, _RANK_SHARES, strict=False):
+            yield _either(self._curved, wave * self._root) / share, feature
+
+
+def _either(wald: Wald, target: np.ndarray) -> float:
+    return wald.p_value(target) if wald.ample else wald.index_p_value(target)
+
+
+def _rank_waves(column: np.ndarray, left: np.ndarray, count: int) -> np.ndarray:
+    """Cosines of the residual's rank. A two-valued column has nothing beyond its mean."""
     count = min(count, len(pd.unique(column)) - 1)
     if count < 2:
         return np.empty((len(column), 0))
     # Rounding keeps equal values tied, whatever noise the projection left in their last digits.
     ranks = (pd.Series(np.round(left, 9)).rank().to_numpy() - 0.5) / len(left)
-    return adjustment.residuals(np.cos(np.pi * ranks[:, None] * np.arange(1, count + 1)))
-
-
-class _ScoreTest:
-    """Hotelling's test that products of residuals, summed within clusters, have mean zero."""
-
-    def __init__(self, weights: np.ndarray, clusters: np.ndarray | None, spent: int) -> None:
-        self._weights, self._clusters = weights, clusters
-        self._free_share = max(1 - spent / len(weights), 0)
-
-    def p_value(self, instruments: np.ndarray, treatment: np.ndarray) -> float:
-        if instruments.shape[1] == 0 or treatment.std() < 1e-6:
-            return 1.0
-        scores = cluster_sums(instruments * (treatment * self._weights)[:, None], self._clusters)
-        values, vectors = np.linalg.eigh(scores.T @ scores)
-        kept = values > 1e-10 * values[-1]
-        units, tested = len(scores), int(kept.sum())
-        if not 0 < tested < units:
-            return 1.0
-        statistic = ((scores.sum(axis=0) @ vectors[:, kept]) ** 2 / values[kept]).sum() * self._free_share
-        return float(special.betainc((units - tested) / 2, tested / 2, max(1 - statistic / units, 0)))
+    return np.cos(np.pi * ranks[:, None] * np.arange(1, count + 1))

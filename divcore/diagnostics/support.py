@@ -4,16 +4,24 @@ The instrument's reach at x is the largest less the smallest P(X <= x | Z, W) ov
 people whom it can carry across x. Where that is small, or rows are few, the curve is an extrapolation.
 """
 
-from dataclasses import dataclass
+import sys
+import traceback
+import warnings
+from dataclasses import dataclass, replace
+from itertools import takewhile
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.data.values import as_numbers
 from divcore.diagnostics.adjustment import Projection, row_weights, standardised
+from divcore.errors import ExtrapolationWarning
 
+_PACKAGE = Path(__file__).parents[1]
 TAIL = 0.01
 # The curve counts as supported while the reach is at least this share of its peak.
 REACH_SHARE = 0.2
@@ -54,6 +62,23 @@ def treatment_support(sample: Sample, name: str) -> Support:
     lower, upper = float(grid[reached[0]]), float(grid[reached[-1] + 1])
     outside = np.average((x < lower) | (x > upper), weights=weights)
     return Support(name, lower, upper, min(float(reach.max()), 1.0), float(outside))
+
+
+def with_support(margins: Margins, sample: Sample) -> Margins:
+    found = [treatment_support(sample, name) for name in margins.spans]
+    return replace(margins, support={each.treatment: [each.lower, each.upper] for each in found})
+
+
+def warn_if_beyond(margins: Margins, x: pd.DataFrame) -> None:
+    # The warning is laid at the user's own line, so that Python shows it once for each of those.
+    frames = (Path(frame.f_code.co_filename) for frame, _ in traceback.walk_stack(sys._getframe()))
+    for name, outside in margins.beyond(x).items():
+        if outside.any():
+            low, high = margins.informed[str(name)]
+            message = f"The data inform {name} from {low:.4g} to {high:.4g}. Beyond that is an extrapolation."
+            depth = sum(1 for _ in takewhile(lambda file: file.is_relative_to(_PACKAGE), frames))
+            warnings.warn(message, ExtrapolationWarning, stacklevel=depth + 1)
+            return
 
 
 def _instrument_groups(sample: Sample, x: np.ndarray, covariates: Projection) -> np.ndarray:

@@ -12,12 +12,13 @@ import pandas as pd
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
 from divcore.data.sample import Sample
-from divcore.errors import NotIdentifiedWarning
+from divcore.errors import ExtrapolationWarning, NotIdentifiedWarning
 from divcore.estimate import scores
 from divcore.estimate.layout import Layout, lay_out
-from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, Estimate
+from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK, Estimate
 from divcore.estimate.truth import Truth
 from divcore.methods.base import Method
+from divcore.methods.intervals import limits_of
 from divcore.scenarios.base import Scenario
 from divcore.study.questions import Questions
 
@@ -40,7 +41,7 @@ def estimate_fit(
     if known is not None:
         # Each seed of a simulation has its own rows, yet all seeds must be asked about the same contrast.
         columns, shared = Columns.of(known.reference.x), Margins.of(known.reference)
-        margins = replace(shared, levels=margins.levels, spans=margins.spans)
+        margins = replace(shared, levels=margins.levels, spans=margins.spans, aliases=margins.aliases)
     layout = lay_out(questions, columns, margins)
     estimate = answer(method, layout, questions, known)
     if known is not None and method.identified:
@@ -67,13 +68,16 @@ def answer(
     parts: Sequence[str] = PARTS,
 ) -> Estimate:
     """The chosen parts of an estimate, for everyone and for each group."""
-    estimate = Estimate(method.name, _status(method), questions.confidence, method.freedom, method.clusters)
+    estimate = Estimate(
+        method.name, _status(method), questions.confidence, method.freedom, method.effective_clusters
+    )
     askers = {EVERYONE: _Asker(method, layout, questions, truth)}
     for name, group in questions.groups.items():
         conditions = group.model_dump()
         askers[name] = _Asker(method.among(conditions["among"]).at(conditions["at"]), layout, questions, None)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotIdentifiedWarning)  # the status says it
+        warnings.simplefilter("ignore", ExtrapolationWarning)  # and the support this
         for (name, asker), part in product(askers.items(), parts):
             for table, rows in getattr(asker, part)():
                 estimate.add(table, rows.assign(group=name))
@@ -83,6 +87,8 @@ def answer(
 def _status(method: Method) -> str:
     if not method.uses_instrument:
         return ASSOCIATION
+    if method.answers and not method.identified:
+        return WEAK
     return (
         IDENTIFIED
         if method.identified and getattr(method, "first_stage_identified", True)
@@ -147,7 +153,8 @@ class _Asker:
         value = getattr(self.method, query)(*args)
         error = self.method.standard_error(query, *args) if self.has_errors else None
         truth = None if self.truth is None else getattr(self.truth, query)(*args)
-        return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth)
+        limits = {} if error is None else limits_of(self.method.margins, query, error, args, {})._asdict()
+        return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth, **limits)
 
 
 def density(cdf: np.ndarray, y: np.ndarray, discrete: bool) -> np.ndarray:

@@ -52,7 +52,7 @@ def lay_out(questions: Questions, columns: Columns, margins: Margins) -> Layout:
         arms.insert(1, typical)
 
     def points(moved: list[Setting]) -> Points:
-        return _points(moved, typical, columns)
+        return _points(moved, margins, columns)
 
     curve = points(_curve(margins, questions.grid))
     curve.labels["continuous"] = curve.labels["treatment"].isin(list(margins.spans))
@@ -123,13 +123,18 @@ def _resolve(contrast: Contrast, typical: Setting, columns: Columns) -> tuple[Se
     return {name: coded[0][name] for name in named}, {name: coded[1][name] for name in named}
 
 
-def _points(moved: list[Setting], typical: Setting, columns: Columns) -> Points:
+def _points(moved: list[Setting], margins: Margins, columns: Columns) -> Points:
+    def shown(setting: Setting) -> Setting:
+        return {name: margins.aliases.get(name, {}).get(value, value) for name, value in setting.items()}
+
+    typical, held = margins.typical, shown(margins.typical)
+
     def label(setting: Setting) -> Setting:
-        values = list(setting.values())
+        values = list(shown(setting).values())
         return {
             "treatment": ", ".join(setting),
             "x": values[0] if len(values) == 1 else ", ".join(map(_text, values)),
-            "held": ", ".join(f"{n} = {_text(value)}" for n, value in typical.items() if n not in setting),
+            "held": ", ".join(f"{n} = {_text(value)}" for n, value in held.items() if n not in setting),
         }
 
     x = columns.frame(pd.DataFrame([{**typical, **setting} for setting in moved]))

@@ -15,6 +15,7 @@ EVERYONE = "all"  # the group label of the whole sample
 
 IDENTIFIED = "identified"
 NOT_IDENTIFIED = "not identified"
+WEAK = "weak instrument"  # the number is shown, but only its weak-instrument set can be trusted
 ASSOCIATION = "association"  # the method ignores the instrument, and so any confounding
 
 
@@ -23,14 +24,14 @@ class Estimate:
     """Named tables of one fit. A table of any name ends up in the run folder as `tables/NAME.csv`.
 
     `freedom` is the degrees of freedom of standard errors that come from replicates, and 0 for any others.
-    `clusters` counts those of the data, and is 0 for independent rows.
+    `clusters` counts those of the data, as fewer if they are very uneven, and is 0 for independent rows.
     """
 
     method: str
     status: str
     confidence: float
     freedom: int = 0
-    clusters: int = 0
+    clusters: float = 0
     tables: dict[str, pd.DataFrame] = field(default_factory=dict)
 
     def add(self, name: str, rows: pd.DataFrame) -> None:

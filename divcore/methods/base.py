@@ -24,9 +24,9 @@ from divcore.data.margins import Margins
 from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
+from divcore.diagnostics.support import warn_if_beyond, with_support
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
-from divcore.methods import arguments, functionals, model_file
-from divcore.methods.intervals import standard_errors_wide
+from divcore.methods import arguments, functionals, intervals, model_file
 from divcore.methods.populations import Population
 from divcore.methods.threads import one_thread
 
@@ -54,6 +54,7 @@ class Method:
     uses_torch: ClassVar[bool] = False
     accepts_weights: ClassVar[bool] = False
     has_intervals: ClassVar[bool] = False
+    fits_unidentified: ClassVar[bool] = False
     # How many draws a point stand behind the default mean, quantiles and CDF.
     query_draws: ClassVar[int] = 10_000
 
@@ -111,9 +112,11 @@ class Method:
         with one_thread(self.uses_torch):
             tested = test_instrument and self.uses_instrument
             self.identified = not tested or self._is_identified(instrument_relevance(sample))
-            if self.identified:
+            if self.identified and tested:
+                self.margins = with_support(self.margins, sample)
+            if self.identified or self.fits_unidentified:
                 self._fit(sample)
-            else:
+            if not self.identified:
                 self._warn_not_identified()
         if not all(map(math.isfinite, self.history)):
             raise FitError(f"The loss of {type(self).__name__} is not finite. Try a lower learning rate.")
@@ -192,10 +195,23 @@ class Method:
     ) -> tuple[np.ndarray, np.ndarray]:
         """Lower and upper ends of a pointwise interval."""
         (confidence, *_), error = arguments.levels(level), self.standard_error(query, *args, **kwargs)
-        margin = error * standard_errors_wide(confidence, self.freedom, self.clusters)
+        margin = error * intervals.standard_errors_wide(confidence, self.freedom, self.effective_clusters)
         estimate = getattr(self, query)(*args, **kwargs)
-        low, high = (0.0, 1.0) if query == "cdf" else (-np.inf, np.inf)
-        return np.clip(estimate - margin, low, high), np.clip(estimate + margin, low, high)
+        return intervals.ends(estimate, margin, intervals.limits_of(self.margins, query, error, args, kwargs))
+
+    def extrapolates(self, x: Any) -> np.ndarray:
+        """Whether each point lies beyond the range in which the data inform the curve: (points,)."""
+        self._require_fit()
+        return self.margins.beyond(self.treatments.frame(x)).any(axis=1).to_numpy()
+
+    @property
+    def answers(self) -> bool:
+        """Whether queries give numbers, and not NaN."""
+        return self.identified
+
+    @property
+    def effective_clusters(self) -> float:
+        return self.margins.effective_clusters or self.clusters
 
     @property
     def outcome_levels(self) -> dict[str, list[str]]:
@@ -232,16 +248,18 @@ class Method:
         return importlib.import_module(PRESENTATION).plot(self, kind, **questions)
 
     def save(self, path: str | Path) -> None:
-        """Write one safetensors file. It holds the training covariates, which queries average over."""
+        """Write one safetensors file. It holds the covariates of the rows that queries average over."""
         self._require_fit()
-        model_file.write(Path(path), self, self._state() if self.identified else ({}, {}))
+        saved = copy.copy(self)
+        saved.population = self.population.alone()
+        model_file.write(Path(path), saved, self._state() if self.answers else ({}, {}))
 
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
         """Read a file that `save` wrote."""
         model, state = model_file.read(Path(path), cls, device)
         model.covariates.describe(model.population.rows)
-        if model.identified:
+        if model.identified or any(state):
             model._restore(*state)
         model._fitted = True
         return model
@@ -288,6 +306,8 @@ class Method:
     def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
         self._require_fit()
         (x,), w = arguments.points(self.treatments, self.covariates, [x], w)
+        if self.answers:
+            warn_if_beyond(self.margins, x)
         return x, w
 
     def _contrast(self, query: Callable[[Any, Any], np.ndarray], x1: Any, x0: Any, w: Any) -> np.ndarray:
@@ -297,11 +317,12 @@ class Method:
         return arguments.without_point_axis(both[: len(high)] - both[len(high) :], self.treatments, x1, x0)
 
     def _answer(self, compute: Callable[[], np.ndarray], *shape: int) -> np.ndarray:
-        if self.identified:
+        if not self.identified:
+            self._warn_not_identified()
+        if self.answers:
             with one_thread(self.uses_torch):
                 result = np.asarray(compute(), dtype=np.float64)
         else:
-            self._warn_not_identified()
             result = np.full((*shape, len(self.outcomes)), np.nan)
         return result[..., 0] if len(self.outcomes) == 1 else result
 
@@ -318,9 +339,11 @@ class Method:
         if not self.distributional:
             raise InputError(f"{type(self).__name__} estimates means and gives no {what}. Use DIV for that.")
 
-    def _warn_not_identified(self) -> None:
-        message = (
+    def _unidentified_message(self) -> str:
+        return (
             f"The instrument shows no effect on the treatment that {type(self).__name__} can use, "
             "so the effect is not identified and answers are NaN."
         )
-        warnings.warn(message, NotIdentifiedWarning, stacklevel=4)
+
+    def _warn_not_identified(self) -> None:
+        warnings.warn(self._unidentified_message(), NotIdentifiedWarning, stacklevel=4)

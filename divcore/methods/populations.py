@@ -70,6 +70,16 @@ class Population:
             raise InputError(f"No training row is in the group {dict(conditions)}. Widen the conditions.")
         return replace(self, members=self.members[kept[self.members]])
 
+    def alone(self) -> Self:
+        """The same members, without the rows of anyone else."""
+        if len(self) == len(self.rows):
+            return self
+        kept, members = np.unique(self.members, return_inverse=True)
+        weights = None if self.weights is None else self.weights[kept]
+        return replace(
+            self, rows=self.rows.iloc[kept].reset_index(drop=True), weights=weights, members=members
+        )
+
     def at(self, values: Mapping[str, Any]) -> Self:
         rows = self.rows.copy(deep=False)
         for name, value in values.items():

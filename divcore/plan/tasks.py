@@ -18,7 +18,7 @@ _FITTING = (*_NUMERIC, "torch")
 STEPS = {
     "simulate": ("data", _NUMERIC),
     "ingest": ("data", (*_NUMERIC, "chardet", "pyarrow", "pyreadstat", "python-calamine", "rdata")),
-    "diagnose": ("diagnostics", (*_NUMERIC, "linearmodels", "ivmodels")),
+    "diagnose": ("diagnostics", (*_NUMERIC, "linearmodels")),
     "shared_fit": ("fit", _FITTING),
     "fit": ("fit", _FITTING),
     "hold_out": ("diagnostics", _FITTING),

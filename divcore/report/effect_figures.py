@@ -8,7 +8,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
 
-from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED
+from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED, WEAK
 from divcore.report import style
 from divcore.tables import display, text
 from divcore.tables.files import select
@@ -53,16 +53,12 @@ def average_effects(effects: pd.DataFrame) -> Figure:
     for ax, rows in zip(axes, parts, strict=True):
         for place, (_, row) in enumerate(rows.iterrows()):
             look = style.method_style(row.method, marker=True)
-            ax.plot([row.lower, row.upper], [place, place], color=look["color"], linewidth=1.5)
-            ax.plot(row.estimate, place, **look)
-            if row.status == NOT_IDENTIFIED:
-                ax.text(
-                    0.03,
-                    place,
-                    NOT_IDENTIFIED,
-                    transform=ax.get_yaxis_transform(),
-                    va="center",
-                )
+            if row.status in (NOT_IDENTIFIED, WEAK):  # in words, since such a number can dwarf the rest
+                note = ": ".join(filter(None, [row.status, display.estimate_parts(row)[0]]))
+                ax.text(0.03, place, note, transform=ax.get_yaxis_transform(), va="center")
+            else:
+                ax.plot([row.lower, row.upper], [place, place], color=look["color"], linewidth=1.5)
+                ax.plot(row.estimate, place, **look)
         ax.axvline(0, color=style.GREY, linewidth=0.6)
         ax.set_yticks(range(len(rows)), [style.wrapped(text.method_title(m), 24) for m in rows["method"]])
         ax.set_ylim(len(rows) - 0.4, -0.6)
@@ -202,7 +198,7 @@ def _methods(ax: Axes, rows: pd.DataFrame, x: str, bands: bool = True) -> None:
     parts, refused = split(rows, ["method"], len(rows)), []
     for place, part in enumerate(parts):
         method = part["method"].iloc[0]
-        if part["status"].iloc[0] == NOT_IDENTIFIED:
+        if part["status"].iloc[0] in (NOT_IDENTIFIED, WEAK):
             refused.append(text.method_title(method))
             continue
         look = style.method_style(method)

@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from pydantic import ValidationError
 
+from divcore.diagnostics.support import warn_if_beyond
 from divcore.errors import InputError, NotIdentifiedWarning
 from divcore.estimate.answers import answer
-from divcore.estimate.layout import lay_out
-from divcore.estimate.record import NOT_IDENTIFIED
+from divcore.estimate.layout import Layout, lay_out
+from divcore.estimate.record import NOT_IDENTIFIED, WEAK
 from divcore.methods.base import Method
 from divcore.study.questions import Questions
 from divcore.tables.inputs import LabelledEstimate
@@ -20,17 +21,20 @@ if TYPE_CHECKING:
 
 SUMMARY_COLUMNS = [
     *("outcome", "treatment", "x0", "x1", "held", "group", "estimand", "level"),
-    *("estimate", "std_error", "lower", "upper", "status"),
+    *("estimate", "std_error", "lower", "upper", "status", "extrapolated"),
 ]
 PLOTS = ("effects", "curves", "distributions")
 
 
 def summarise(method: Method, **questions: Any) -> pd.DataFrame:
     """Average and quantile effects with their intervals, one a row."""
-    effects = _tables(method, questions, "effects")["effects"]
-    if (effects["status"] == NOT_IDENTIFIED).any():
+    tables, layout = _tables(method, questions, "effects")
+    if tables["effects"]["status"].isin([NOT_IDENTIFIED, WEAK]).any():
         message = "The instrument shows no effect on the treatment, so no effect is identified."
         warnings.warn(message, NotIdentifiedWarning, stacklevel=3)
+    beyond = method.extrapolates(layout.start.x) | method.extrapolates(layout.end.x)
+    flags = layout.end.labels.assign(extrapolated=beyond).drop_duplicates(list(layout.end.labels))
+    effects = tables["effects"].merge(flags, how="left")
     return effects[SUMMARY_COLUMNS]
 
 
@@ -47,10 +51,14 @@ def plot(method: Method, kind: str = "effects", **questions: Any) -> "Figure":
         raise InputError(
             f"{type(method).__name__} estimates means and gives no distribution. Use DIV for that."
         )
-    tables = _tables(method, questions, kind)
+    tables, _ = _tables(method, questions, kind)
+    support = pd.DataFrame(
+        [("", name, *ends) for name, ends in method.margins.informed.items()],
+        columns=["dataset", "treatment", "lower", "upper"],
+    )
     with style.paper_style():
         if kind == "curves":
-            figure = effect_figures.curves(tables["pooled_curves"], pd.DataFrame())
+            figure = effect_figures.curves(tables["pooled_curves"], support)
         elif kind == "distributions":
             figure = effect_figures.distributions(tables["distributions"])
         elif method.distributional:
@@ -61,7 +69,7 @@ def plot(method: Method, kind: str = "effects", **questions: Any) -> "Figure":
     return figure
 
 
-def _tables(method: Method, asked: dict[str, Any], part: str) -> dict[str, pd.DataFrame]:
+def _tables(method: Method, asked: dict[str, Any], part: str) -> tuple[dict[str, pd.DataFrame], Layout]:
     plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in asked.items()}
     try:
         questions = Questions(**plain)
@@ -70,5 +78,7 @@ def _tables(method: Method, asked: dict[str, Any], part: str) -> dict[str, pd.Da
         place, known = ".".join(map(str, problem["loc"])), ", ".join(Questions.model_fields)
         raise InputError(f"{place}: {problem['msg']}. The questions are: {known}.") from None
     layout = lay_out(questions, method.treatments, method.margins)
+    if part != "curves" and method.answers:  # curves are shaded instead
+        warn_if_beyond(method.margins, layout.arms.x)
     estimate = answer(method, layout, questions, parts=[part])
-    return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], [])
+    return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], []), layout

@@ -4,7 +4,7 @@ import warnings
 from pathlib import Path
 
 from divcore.data.sample import Sample
-from divcore.errors import NotIdentifiedWarning
+from divcore.errors import ExtrapolationWarning, NotIdentifiedWarning
 from divcore.estimate.answers import estimate_fit
 from divcore.plan.tasks import Task
 from divcore.store.entries import MODEL, SAMPLE, TABLES, Store
@@ -18,6 +18,7 @@ def build(task: Task, store: Store, folder: Path) -> None:
     method = task.component("method").cls.load(store.read("fit", recipe["fit"]) / MODEL)
     truth = task.component("truth").build() if "truth" in task.targets else None
     with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):  # the tables say so
+        warnings.simplefilter("ignore", ExtrapolationWarning)
         estimate = estimate_fit(method, sample, Questions.model_validate(recipe["questions"]), truth)
         if "hook" in task.targets:
             tests = [Path(task.paths[checksum]) for checksum in recipe["tests"]]

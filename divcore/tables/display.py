@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED
+from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED, WEAK
 from divcore.tables import text
 
 CONTRAST = ["dataset", "outcome", "group", "treatment", "x0", "x1", "held"]
-NO_WIDTH_NOTE = (
-    "An interval without width is not certainty: the number sits on a value that many rows share, and no "
-    "replicate moved it."
+WEAK_NOTE = (
+    "With a weak instrument neither the estimate nor its interval holds: go by the weak-instrument set."
 )
 SPREAD_NOTE = "mean over seeds, standard deviation in parentheses."
 
@@ -74,7 +73,7 @@ def probability_tables(probabilities: pd.DataFrame) -> Iterator[Table]:
 
 def score_tables(summary: pd.DataFrame, fits: pd.DataFrame) -> Iterator[Table]:
     """For each metric: one row a data set, one column a method."""
-    refused = (fits["status"] == NOT_IDENTIFIED).groupby([fits["dataset"], fits["method"]]).all()
+    refused = fits["status"].isin([NOT_IDENTIFIED, WEAK]).groupby([fits["dataset"], fits["method"]]).all()
     summary = summary.assign(label=score_labels(summary))
     for metric, rows in summary[summary["metric"].isin(text.METRIC_TITLES)].groupby("metric", sort=False):
         cells: dict[str, dict[str, str]] = {}
@@ -134,7 +133,8 @@ def _by_method(rows: pd.DataFrame, labels: list[str], heading: str) -> pd.DataFr
     for label, row in zip(labels, rows.itertuples(), strict=True):
         value, lower, upper = estimate_parts(row)
         cell = NOT_IDENTIFIED if row.status == NOT_IDENTIFIED else value
-        cells.setdefault(str(row.method), {})[label] = cell + (f"\n[{lower}, {upper}]" if lower else "")
+        cell += (f"\n[{lower}, {upper}]" if lower else "") + (f"\n{WEAK}" if row.status == WEAK else "")
+        cells.setdefault(str(row.method), {})[label] = cell
     return _titled(pd.DataFrame(cells).reindex(list(dict.fromkeys(labels))), heading)
 
 
@@ -147,7 +147,7 @@ def _interval_note(rows: pd.DataFrame) -> str:
     if rows["lower"].isna().all():
         return ""
     note = f" {text.percent(rows['confidence'].iloc[0])} intervals in brackets."
-    return f"{note} {NO_WIDTH_NOTE}" if (rows["lower"] == rows["upper"]).any() else note
+    return f"{note} {WEAK_NOTE}" if (rows["status"] == WEAK).any() else note
 
 
 def _score_cell(row: Any) -> str:

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED
+from divcore.diagnostics.linear_iv import set_text
+from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK
 from divcore.tables import display, text
 from divcore.tables.files import select
 
@@ -28,7 +29,8 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
         codings = {
             row["column"]: row.read_as for _, row in columns.iterrows() if row.read_as.endswith(" as 1")
         }
-        sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings))
+        sets = select(tables.get("weak_instrument_sets", pd.DataFrame()), dataset=dataset.dataset)
+        sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings, sets))
         if not dataset.truth_known and "support" in tables:
             sentences += _extrapolations(effects, select(tables["support"], dataset=dataset.dataset))
         if not dataset.truth_known and "diagnostics" in tables:
@@ -40,25 +42,28 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
     return pd.DataFrame(found, columns=["dataset", "kind", "text"])
 
 
-def _effects(effects: pd.DataFrame, codings: dict[str, str]) -> Sentences:
+def _effects(effects: pd.DataFrame, codings: dict[str, str], sets: pd.DataFrame) -> Sentences:
     """`codings` says which word of a yes-or-no outcome counts as 1."""
     lead = effects.iloc[0]
-    if lead.status == NOT_IDENTIFIED:
+    if lead.status in (NOT_IDENTIFIED, WEAK):
         treatments, outcomes = (" and ".join(effects[role].unique()) for role in ("treatment", "outcome"))
         method = text.method_title(lead.method)
         yield ANSWER, f"The effect of {treatments} on {outcomes} is not identified."
         yield CAUTION, f"The instrument shows no effect on the treatment that {method} can use."
+        shown = select(effects, method="2sls", estimand="ate", group=EVERYONE, status=[IDENTIFIED, WEAK])
+        for _, row in shown.head(MAX_CONTRASTS).iterrows():
+            yield DETAIL, f"For the mean of {row.outcome} and {display.question(row)}, {_beside(row, sets)}."
         return
     contrasts = [rows for _, rows in effects.groupby(display.CONTRAST, sort=False)]
     for rows in contrasts[:MAX_CONTRASTS]:
-        yield from _effect(rows)
+        yield from _effect(rows, sets)
         if (outcome := rows["outcome"].iloc[0]) in codings:
             yield DETAIL, f"The outcome {outcome} is {codings[outcome]}."
     if len(contrasts) > MAX_CONTRASTS:
         yield DETAIL, f"Another {len(contrasts) - MAX_CONTRASTS} contrasts are in tables/effects.csv."
 
 
-def _effect(rows: pd.DataFrame) -> Sentences:
+def _effect(rows: pd.DataFrame, sets: pd.DataFrame) -> Sentences:
     averages = select(rows, estimand="ate")
     lead = averages.iloc[0]
     method, move, size = text.method_title(lead.method), display.question(lead), _with_interval(lead)
@@ -80,9 +85,35 @@ def _effect(rows: pd.DataFrame) -> Sentences:
             f"{text.percent(q.level)} quantile by {_with_interval(q)}" for q in (quantiles[0], quantiles[-1])
         )
         yield DETAIL, f"The same move changes the {low} and the {high}."
-    others = [_beside(row) for _, row in select(averages.iloc[1:], method=["2sls", "ols"]).iterrows()]
+    others = [_beside(row, sets) for _, row in select(averages.iloc[1:], method=["2sls", "ols"]).iterrows()]
     if others and lead.group == EVERYONE:  # neither method lets the effect differ between groups
         yield DETAIL, f"For the mean, {'; '.join(others)}."
+    pieces = _set_of(lead, sets)
+    if pieces and lead.method == "2sls":
+        yield DETAIL, f"Its 95% weak-instrument set is {set_text(pieces)}."
+    elif pieces and pieces[0][0] <= pieces[0][1] and not any(a <= lead.estimate <= b for a, b in pieces):
+        yield (
+            CAUTION,
+            f"The estimate of {method} lies outside the 95% weak-instrument set for a linear effect, "
+            f"{set_text(pieces)}. Either the effect is curved or differs between people, or the estimate "
+            "rests on the form of the model and not on the instrument. Report both.",
+        )
+
+
+def _set_of(row: Any, sets: pd.DataFrame) -> list[tuple[float, float]]:
+    """The weak-instrument set in the units of this contrast. Groups and joint moves have none."""
+    sets = select(sets, outcome=row.outcome)
+    if sets.empty or row.group != EVERYONE:
+        return []
+    if len(pieces := select(sets, treatment=row.treatment)):
+        move = float(row.x1) - float(row.x0)
+    else:
+        # Each level's set is for its effect against the first level, which has none of its own.
+        start, end = (select(sets, treatment=f"{row.treatment} = {level}") for level in (row.x0, row.x1))
+        if len(start) and len(end):
+            return []
+        pieces, move = (start, -1) if len(start) else (end, 1)
+    return sorted(map(tuple, np.sort(move * pieces[["lower", "upper"]].to_numpy(dtype=float)).tolist()))
 
 
 def _extrapolations(effects: pd.DataFrame, support: pd.DataFrame) -> Sentences:
@@ -95,13 +126,17 @@ def _extrapolations(effects: pd.DataFrame, support: pd.DataFrame) -> Sentences:
             yield CAUTION, f"{where}, so an answer at {' or '.join(beyond)} is an extrapolation."
 
 
-def _beside(row: Any) -> str:
+def _beside(row: Any, sets: pd.DataFrame) -> str:
     name = text.method_title(row.method) + (
         ", which ignores confounding," if row.status == ASSOCIATION else ""
     )
-    return (
-        f"{name} is not identified" if row.status == NOT_IDENTIFIED else f"{name} gives {_with_interval(row)}"
-    )
+    if row.status == NOT_IDENTIFIED:
+        return f"{name} is not identified"
+    size = _with_interval(row)
+    if row.status == WEAK:
+        size = f"{display.estimate_parts(row)[0]}, which a weak instrument makes unreliable"
+    pieces = _set_of(row, sets) if row.method == "2sls" else []
+    return f"{name} gives {size}" + (f", with the weak-instrument set {set_text(pieces)}" if pieces else "")
 
 
 def _with_interval(row: Any) -> str:

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import ASSOCIATION, NOT_IDENTIFIED
+from divcore.estimate.record import ASSOCIATION, NOT_IDENTIFIED, WEAK
 from divcore.tables.files import select
 
 METRIC = "mean_mse"
@@ -11,7 +11,11 @@ METRIC = "mean_mse"
 
 def comparable_errors(summary: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
     """Mean-curve errors of methods that answered on most seeds, wherever an instrumental method did."""
-    share = (fits["status"] != NOT_IDENTIFIED).groupby([fits["dataset"], fits["method"]]).transform("mean")
+    share = (
+        (~fits["status"].isin([NOT_IDENTIFIED, WEAK]))
+        .groupby([fits["dataset"], fits["method"]])
+        .transform("mean")
+    )
     answered = fits[share > 0.5]
     errors = select(summary, metric=METRIC).merge(answered[["dataset", "method"]].drop_duplicates())
     instrumental = fits.loc[fits["status"] != ASSOCIATION, ["dataset", "method"]].drop_duplicates()

@@ -8,8 +8,8 @@ A variance from few replicates or clusters is itself uncertain, so the interval 
 import numpy as np
 import pandas as pd
 
-from divcore.estimate.record import NOT_IDENTIFIED
-from divcore.methods.intervals import standard_errors_wide
+from divcore.estimate.record import NOT_IDENTIFIED, WEAK
+from divcore.methods.intervals import Limits, ends, standard_errors_wide
 
 POINT = ["dataset", "method", "outcome", "group", "treatment", "held"]
 EFFECT = [*POINT, "x0", "x1", "level"]
@@ -20,6 +20,8 @@ MEASURES = ["estimate", "lower", "upper", "std_error", "seed_sd", "seeds", "conf
 def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     """One row for each combination of `keys`. A single unidentified seed leaves the pool unidentified."""
     rows = rows.assign(variance=rows["std_error"] ** 2, refused=rows["status"] == NOT_IDENTIFIED)
+    rows = rows.reindex(columns=rows.columns.union(Limits._fields, sort=False)).fillna(Limits()._asdict())
+    rows["weak"] = rows["status"] == WEAK
     pooled = _groups(rows, keys).agg(
         estimate=("value", "mean"),
         within=("variance", "mean"),
@@ -31,20 +33,24 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         clusters=("clusters", "first"),
         status=("status", "first"),
         refused=("refused", "any"),
+        weak=("weak", "any"),
+        least=("least", "min"),
+        most=("most", "max"),
+        grain=("grain", "max"),
     )
+    pooled.loc[pooled["weak"], "status"] = WEAK
     pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)
     pooled.loc[pooled["refused"], ["estimate", "std_error", "seed_sd"]] = np.nan
     pooled.loc[pooled["refused"], "status"] = NOT_IDENTIFIED
     margin = pooled["std_error"] * standard_errors_wide(
         pooled["confidence"], pooled["freedom"], pooled["clusters"]
     )
-    pooled = pooled.assign(lower=pooled["estimate"] - margin, upper=pooled["estimate"] + margin)
-    return pooled[[*keys, *MEASURES]]
+    lower, upper = ends(pooled["estimate"], margin, Limits(*(pooled[name] for name in Limits._fields)))
+    return pooled.assign(lower=lower, upper=upper)[[*keys, *MEASURES]]
 
 
 def pool_probabilities(rows: pd.DataFrame) -> pd.DataFrame:
-    pooled = pool(rows, [*POINT, "x", "threshold"])
-    return pooled.assign(lower=pooled["lower"].clip(0, 1), upper=pooled["upper"].clip(0, 1))
+    return pool(rows.assign(least=0.0, most=1.0), [*POINT, "x", "threshold"])
 
 
 def pool_curves(rows: pd.DataFrame) -> pd.DataFrame:

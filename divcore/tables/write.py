@@ -8,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from divcore.estimate.record import ASSOCIATION
+from divcore.methods.intervals import Limits
 from divcore.tables import display, league, pooling
 from divcore.tables.files import write_table
 from divcore.tables.findings import findings_table
@@ -32,6 +33,7 @@ FIXED_COLUMNS = {
     "scores": ["dataset", "method", "seed", "metric", "value"],
 }
 POOLED = ("curves", "effects", "quantile_effects", "probabilities")
+BY_SEED = ("curves", "effects_by_seed")
 
 
 def write_tables(
@@ -93,7 +95,10 @@ def pooled_tables(estimates: list[LabelledEstimate], datasets: list[DatasetNotes
     for name, fixed in FIXED_COLUMNS.items():
         table = tables.get(name, pd.DataFrame(columns=fixed))
         tables[name] = table[[*fixed, *table.columns.drop(fixed)]]
-    return tables
+    return {
+        name: table.drop(columns=list(Limits._fields), errors="ignore") if name in BY_SEED else table
+        for name, table in tables.items()
+    }
 
 
 def _method_order(fit: LabelledEstimate) -> tuple[bool | str, ...]:

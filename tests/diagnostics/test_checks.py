@@ -9,7 +9,7 @@ from scipy import stats
 
 from divcore import DIV
 from divcore.data.sample import make_sample
-from divcore.diagnostics import linear_iv
+from divcore.diagnostics import linear_iv, wald
 from divcore.diagnostics.checks import diagnose
 from divcore.diagnostics.held_out import held_out_fit
 from divcore.diagnostics.support import REACH_SHARE, treatment_support
@@ -56,19 +56,32 @@ def test_first_stage_f_is_that_of_linearmodels(options):
 
 
 @pytest.mark.parametrize("options", OPTIONS)
-def test_the_robust_set_ends_where_the_robust_test_rejects(options):
-    y, x, z, w = columns(1)
+@pytest.mark.parametrize("instruments", [1, 3])
+def test_the_robust_set_ends_where_the_robust_test_rejects(options, instruments, monkeypatch):
+    y, x, z, w = columns(instruments)
     data = linear_iv.Partialled.of(make_sample(y, x, z, w, **options))
-    (ends,) = linear_iv.robust_anderson_rubin(data, 0)
-    critical = stats.f.ppf(0.95, 1, data.freedom)
-    assert [robust_f(y - end * x, z, w, **options) for end in ends] == pytest.approx([critical] * 2)
+    (ends,) = linear_iv.anderson_rubin(data, 0, 0)
+    tests = [data.instruments.p_value(data.y[:, 0] - end * data.x[:, 0]) for end in ends]
+    assert tests == pytest.approx([0.05] * 2)
+
+    monkeypatch.setattr(wald, "AMPLE_UNITS", 0)
+    data = linear_iv.Partialled.of(make_sample(y, x, z, w, **options))
+    (usual,) = linear_iv.anderson_rubin(data, 0, 0)
+    critical = stats.f.ppf(0.95, instruments, data.instruments.freedom)
+    assert [robust_f(y - end * x, z, w, **options) for end in usual] == pytest.approx([critical] * 2)
+    assert ends[0] <= usual[0] < usual[1] <= ends[1]
 
 
-def test_the_set_for_several_instruments_ends_where_ivmodels_rejects():
-    y, x, z, w = columns(3)
-    (ends,) = linear_iv.anderson_rubin(linear_iv.Partialled.of(make_sample(y, x, z, w)), 0, 0)
-    tests = [anderson_rubin_test(z, x[:, None], y, np.array([end]), C=w, critical_values="f") for end in ends]
-    assert [p_value for _, p_value in tests] == pytest.approx([0.05, 0.05])
+def test_the_set_beside_another_treatment_is_that_of_ivmodels_under_equal_variances():
+    z, (hidden, noise, *own) = (
+        rng().normal(size=(20_000, 3)),
+        np.random.default_rng(1).normal(size=(4, 20_000)),
+    )
+    x = z @ [[0.3, 0.5], [0.1, -1], [0.2, 0.2]] + np.transpose(own) + hidden[:, None]
+    y = x @ [2, -1] + hidden + noise
+    (ends,) = linear_iv.anderson_rubin(linear_iv.Partialled.of(make_sample(y, x, z)), 0, 0)
+    tests = [anderson_rubin_test(z, x[:, :1], y, np.array([end]), W=x[:, 1:]) for end in ends]
+    assert [p_value for _, p_value in tests] == pytest.approx([0.05, 0.05], abs=0.01)
 
 
 @pytest.mark.parametrize("options", OPTIONS)

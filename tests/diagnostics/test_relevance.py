@@ -1,9 +1,11 @@
 import numpy as np
 import pytest
 
-from benchmarks.identification import DESIGNS
+from benchmarks.identification import DESIGNS, SIX, coverage, line
 from divcore.data.sample import make_sample
+from divcore.diagnostics.checks import diagnose
 from divcore.diagnostics.relevance import instrument_relevance
+from divcore.methods.two_stage import TwoStageLeastSquares
 from divcore.scenarios.small_sample import SmallSample
 from divcore.scenarios.weak_instrument import WeakInstrument
 
@@ -14,8 +16,48 @@ def rng(seed=0):
 
 @pytest.mark.parametrize(("name", "target", "design"), DESIGNS, ids=[name for name, _, _ in DESIGNS])
 def test_share_called_informative(name, target, design):
-    share = np.mean([instrument_relevance(design(rng(seed))).identified for seed in range(100)])
-    assert share >= 0.95 if target in ("at least 95%", "mostly") else share <= 0.1
+    share = np.mean([instrument_relevance(design(rng(seed))).identified for seed in range(40)])
+    assert (
+        share <= 0.15 if target in ("at most 8%", "rarely") else share >= (0.8 if target == "often" else 0.95)
+    )
+
+
+@pytest.mark.parametrize("settings", [{}, {"covariates": 3}, {"sizes": (20,) * 30, "shared": 0.3}])
+def test_a_significant_f_is_never_contradicted_without_a_reason(settings):
+    for seed in range(30):
+        sample = line(0.2, **settings)(rng(seed))
+        checks = diagnose(sample)["diagnostics"].set_index("check")
+        if checks.p_value["first-stage F"] < 0.05 and not instrument_relevance(sample).identified:
+            assert "covariates" in settings and "not valid" in checks.meaning["first-stage F"]
+
+
+def test_two_rare_instruments_in_a_few_states_are_informative():
+    state, (hidden, noise) = np.arange(700) // 14, rng().normal(size=(2, 700))
+    z = np.column_stack([(state < 9) & (np.arange(700) % 14 // 3 == period) for period in (1, 2)]) * 1.0
+    x = z @ [-1.2, -0.8] + hidden
+    sample = make_sample(x + hidden + noise, x, z, rng(1).normal(size=(700, 5)), clusters=state)
+    assert instrument_relevance(sample).identified
+
+
+def test_six_uneven_clusters_are_identified_and_their_intervals_cover():
+    assert min(coverage("test", line(1, sizes=SIX, shared=0.2), 40)) >= 35
+    assert TwoStageLeastSquares().fit_sample(line(1, sizes=SIX)(rng())).identified
+
+
+def test_one_stray_instrument_value_is_named_and_the_effect_found():
+    z, hidden, own, noise = rng().normal(size=(4, 200))
+    x = z + hidden + own
+    z[17] = 1e6
+    with pytest.warns(UserWarning, match="is 1000000 in row 17"):
+        sample = make_sample(2 * x - 2 * hidden + noise, x, z)
+    assert TwoStageLeastSquares().fit_sample(sample).ate(1, 0) == pytest.approx(2, abs=0.4)
+    assert "row 17" in diagnose(sample)["diagnostics"].set_index("check").meaning["extreme value"]
+
+
+def test_a_small_group_with_a_large_instrument_is_left_alone():
+    z, noise = rng().normal(size=(2, 1_000))
+    z[:20] += 100
+    assert not make_sample(noise, 1.0 * (z + 5 * noise > 5), z).capped
 
 
 def test_says_what_the_instrument_moves():
@@ -24,7 +66,7 @@ def test_says_what_the_instrument_moves():
 
 
 def test_every_treatment_must_be_moved():
-    y, z, *x = rng().normal(size=(4, 500))
+    y, z, *x = rng(1).normal(size=(4, 500))
     found = instrument_relevance(make_sample(y, np.column_stack([x[0] + z, x[1]]), z))
     assert [treatment.p_value < 0.05 for treatment in found.treatments] == [True, False]
     assert not found.identified

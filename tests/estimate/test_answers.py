@@ -183,7 +183,7 @@ def test_unanswerable_questions_are_refused(survey, questions, message):
         (IrrelevantInstrument(n=500), Normal, "not identified", False),
         (IrrelevantInstrument(n=500), OLS, "association", True),
         (WeakInstrument(n=2000, alpha=0), Normal, "identified", True),
-        (WeakInstrument(n=2000, alpha=0), TwoStageLeastSquares, "not identified", False),
+        (WeakInstrument(n=2000, alpha=0), TwoStageLeastSquares, "weak instrument", False),
         (WeakInstrument(n=2000, alpha=0), ControlLinear, "not identified", True),
     ],
 )

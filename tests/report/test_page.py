@@ -129,7 +129,10 @@ def test_tables_hold_no_rows_and_trace_to_fits(run_folder, hostile_survey):
 
 def test_a_useless_instrument_gives_no_effect_anywhere(run_folder):
     effects = RunTables(run_folder).rows("effects", dataset="useless", method=["div", "2sls"])
-    assert set(effects["status"]) == {"not identified"}
+    assert set(effects["status"]) == {"not identified", "weak instrument"}
+    assert set(effects.dropna(subset="estimate")["method"]) == {"2sls"}
+    assert "with the weak-instrument set [-inf," in " ".join(summary_text(run_folder).split())
+    effects = effects[effects["method"] != "2sls"]
     assert effects[["estimate", "lower", "upper"]].isna().all(axis=None)
     assert f"useless\n  The effect of =1+1 on {OUTCOME} is not identified." in summary_text(run_folder)
 
