@@ -1,5 +1,6 @@
 """Text cells as numbers, under one decimal convention a column. What could mean two numbers is refused."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -56,15 +57,14 @@ def parse(text: pd.Series) -> Parsed:
         plain = _floats(text)
     except pa.ArrowInvalid:
         return _parse_formatted(text)
-    for cells in (text[:1000], text):
-        with_point = cells[cells.str.contains(".", regex=False, na=False)]
-        if not _matches(with_point, ",").all():
-            return Parsed(plain, ".")
-    return (
-        Parsed(text, doubtful=text.str.contains(".", regex=False, na=False))
-        if len(with_point)
-        else Parsed(plain)
-    )
+    # Nearly always the first cells prove the point, which saves searching the rest.
+    first = pa.array(text)[:100].drop_null().to_pylist()
+    if any("." in cell and not re.match(_GRAMMARS[","], cell) for cell in first):
+        return Parsed(plain, ".")
+    with_point = text.str.contains(".", regex=False, na=False)
+    if not _matches(text[with_point], ",").all():
+        return Parsed(plain, ".")
+    return Parsed(text, doubtful=with_point) if with_point.any() else Parsed(plain)
 
 
 def resolve(parsed: Parsed, marks: set[str], decimal_comma_likely: bool) -> Parsed:

@@ -2,7 +2,7 @@
 
 import codecs
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
@@ -49,10 +49,11 @@ def read_table(
     """
     cells = _cells(path, wanted, sheet, encoding)
     ending = _ending(cells)
+    stored, cells = dict(cells.frame.items()), replace(cells, frame=pd.DataFrame())
     columns, codes = {}, {}
     for name in wanted:
         # Taken out one by one, so that a column's text is freed once it has become numbers.
-        column = cells.frame.pop(name).iloc[:ending]
+        column = stored.pop(name).iloc[:ending]
         if column.dtype != numbers.TEXT and infer_dtype(column) != "string":
             columns[name] = numbers.Parsed(column)
             continue
