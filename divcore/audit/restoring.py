@@ -10,6 +10,7 @@ from divcore.errors import InputError
 from divcore.store.checksums import file_checksum
 from divcore.store.entries import Store
 from divcore.study.loading import StudyFile, parse_study
+from divcore.study.schema import FileDataset
 from divcore.study.yaml_text import read_yaml
 
 # Where an exported run keeps its input files.
@@ -69,6 +70,10 @@ def restore_study(
         rows = [row for row in manifest["inputs"] if row["dataset"] == family]
         if rows and "file" in dataset:
             dataset["file"], *dataset["test"] = (_link(row, inputs[row["sha256"]], scratch) for row in rows)
+        if "categorical" in dataset:
+            # The first release recorded, and ignored, categorical columns that had no role.
+            used = FileDataset.model_validate(dataset | {"categorical": []}).columns
+            dataset["categorical"] = [name for name in dataset["categorical"] if name in used]
     return parse_study(config, scratch, str(run / "config.yaml"))
 
 

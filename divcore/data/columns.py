@@ -140,8 +140,6 @@ class Columns:
             query = query.to_dict() if is_one_row else query.to_numpy()
         if isinstance(query, Mapping):
             query = self._from_mapping(query)
-        if isinstance(query, list) and query and isinstance(query[0], Mapping):
-            query = pd.DataFrame(query)
         if not isinstance(query, pd.DataFrame):
             return self._by_position(query)
         table = query.rename(columns=str)
@@ -210,7 +208,7 @@ class Columns:
         if pair and pd.api.types.is_bool_dtype(column):
             return np.where(column.to_numpy(), pair[1], pair[0])
         numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64)
-        wrong = ~np.isfinite(numbers)
+        wrong = ~np.isfinite(numbers) | (column.dtype.kind in "mM")
         if wrong.any():
             row = int(np.argmax(wrong))
             raise InputError(

@@ -14,20 +14,52 @@ _NATIVE = ("builtins", "numpy", "pandas")
 
 
 def as_pandas(data: Any) -> Any:
-    """A frame or column of polars, Arrow or the like as a pandas one, names kept; anything else as it is."""
-    if isinstance(data, np.ndarray) and data.dtype.names:
+    """Whatever names its columns, in polars, Arrow or plain Python, as pandas; anything else as it is."""
+    library = type(data).__module__.partition(".")[0]
+    if record := _record(data):
+        return record
+    if isinstance(data, list | tuple) and data and _record(data[0]):
+        converted = pd.DataFrame(list(map(_record, data)))
+    elif isinstance(data, np.ndarray) and data.dtype.names:
         converted = pd.DataFrame(np.atleast_1d(data))
-    elif type(data).__module__.partition(".")[0] in _NATIVE or isinstance(data, pd.Series | pd.DataFrame):
+    elif library in _NATIVE or isinstance(data, pd.Series | pd.DataFrame):
         return data
     else:
-        converted = _foreign(data)
+        converted = _foreign(_chunked(data) if library == "pyarrow" else data)
     if isinstance(converted, pd.Series | pd.DataFrame):
         converted.attrs["positional"] = True
     return converted
 
 
+def _record(data: Any) -> Mapping[Any, Any]:
+    """A dict, a named tuple or a row of a NumPy record array, by name. Empty for anything else."""
+    if isinstance(data, tuple) and hasattr(data, "_fields"):
+        return dict(zip(data._fields, data, strict=True))
+    if isinstance(data, np.void) and data.dtype.names:
+        return {name: data[name] for name in data.dtype.names}
+    return data if isinstance(data, Mapping) else {}
+
+
+def _chunked(data: Any) -> Any:
+    import pyarrow as pa
+
+    if isinstance(data, pa.Array):
+        return pa.chunked_array([data])
+    return pa.table(data) if isinstance(data, pa.RecordBatch) else data
+
+
 def _foreign(data: Any) -> Any:
     import narwhals as nw
+
+    def column(series: "nw.Series[Any]") -> pd.Series:
+        if series.dtype in (nw.Int64, nw.UInt64) and series.null_count():
+            # As floats, long ids would merge.
+            return pd.Series(series.to_list(), dtype=str(series.dtype))
+        converted = series.to_pandas()
+        if series.implementation.is_polars() and series.dtype == nw.Categorical:
+            # It sorts as text but lists its levels as they came, which could turn a contrast round.
+            return converted.cat.reorder_categories(sorted(converted.cat.categories, key=str.casefold))
+        return converted
 
     try:
         wrapped = nw.from_native(data, allow_series=True, pass_through=True)
@@ -35,24 +67,11 @@ def _foreign(data: Any) -> Any:
         raise InputError("a table has two columns of one name. Rename one.") from None
     if isinstance(wrapped, nw.LazyFrame):
         wrapped = wrapped.collect()
-    if not hasattr(wrapped, "to_pandas"):
-        return data
-    converted = wrapped.to_pandas()
     if isinstance(wrapped, nw.Series):
-        return _level_order(converted, wrapped.dtype, wrapped).rename(wrapped.name or None)
+        return column(wrapped).rename(wrapped.name or None)
     if isinstance(wrapped, nw.DataFrame):
-        for name, dtype in wrapped.schema.items():
-            converted[name] = _level_order(converted[name], dtype, wrapped)
-    return converted
-
-
-def _level_order(column: pd.Series, dtype: Any, source: Any) -> pd.Series:
-    """A polars Categorical sorts as text, but lists its levels as they came, which would turn a contrast."""
-    import narwhals as nw
-
-    if source.implementation.is_polars() and dtype == nw.Categorical:
-        return column.cat.reorder_categories(sorted(column.cat.categories, key=str.casefold))
-    return column
+        return pd.DataFrame({series.name: column(series).array for series in wrapped.iter_columns()})
+    return data.to_pandas() if hasattr(data, "to_pandas") else data
 
 
 def role_tables(given: Mapping[str, Any]) -> tuple[dict[str, pd.DataFrame], set[str]]:

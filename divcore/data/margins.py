@@ -6,7 +6,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from divcore.data.rare_levels import column_aliases
+from divcore.data.rare_levels import aliases, column_aliases
 from divcore.data.sample import Sample
 from divcore.data.values import is_categorical, kind_of
 from divcore.errors import InputError
@@ -23,7 +23,7 @@ class Margins:
     which each outcome's CDF is evaluated, and `discrete` the outcomes that take no others. An outcome in
     `outcome_levels` holds the positions of those levels.
 
-    `aliases` stand for a treatment's rare levels in results. `ranges` has each outcome's `outcome_range`.
+    `aliases` stand for rare levels in results. `ranges` has each outcome's `outcome_range`.
     `support` is where the data inform a treatment's curve, which a fit narrows from its span.
     """
 
@@ -45,6 +45,8 @@ class Margins:
         x, weights = sample.x, sample.weights
         levels = {name: found for name in x.columns if (found := levels_of(x[name]))}
         grids = {name: outcome_grid(sample.y[name]) for name in sample.y.columns}
+        hidden = {name: column_aliases(x[name]) for name in x.columns}
+        hidden |= {name: aliases(names, sample.y[name]) for name, names in sample.outcome_levels.items()}
         return cls(
             typical={name: typical_value(x[name], weights) for name in x.columns},
             contrasts={name: list(map(list, default_contrasts(x[name], weights))) for name in x.columns},
@@ -53,7 +55,7 @@ class Margins:
             grids={name: values.tolist() for name, (values, _) in grids.items()},
             discrete=[name for name, (_, discrete) in grids.items() if discrete],
             outcome_levels=sample.outcome_levels,
-            aliases={name: hidden for name in x.columns if (hidden := column_aliases(x[name]))},
+            aliases={name: some for name, some in hidden.items() if some},
             ranges={name: outcome_range(sample.y[name], name in sample.outcome_levels) for name in sample.y},
             rows=len(sample),
             effective_clusters=effective_clusters(sample),

@@ -15,6 +15,8 @@ from divcore.errors import InputError
 
 # Columns to drop, each with its reason, and columns to encode as a remainder, each with its terms.
 Redundancy = tuple[dict[str, str], dict[str, list[Term]]]
+# An outcome may be nearly all trend, so only what double precision leaves counts as nothing.
+_EXACT = 1e-11
 
 
 def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
@@ -27,7 +29,7 @@ def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.D
     _check_copies(x, z)
     constant = {name: "constant covariate" for name in w.columns if _is_constant(w[name])}
     w = w.drop(columns=list(constant))
-    dropped, remainders = _collinear(x, _finest_first(z), _finest_first(w))
+    dropped, remainders = _collinear(y, x, _finest_first(z), _finest_first(w))
     check_derived(x, z, w)
     return constant | dropped, remainders
 
@@ -101,15 +103,15 @@ def _finest_first(frame: pd.DataFrame) -> pd.DataFrame:
     return frame[sorted(slices, key=lambda name: slices[name].start - slices[name].stop)]
 
 
-def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
-    parts = [(Columns.of(frame), frame) for frame in (w, z, x)]
+def _collinear(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
+    parts = [(Columns.of(frame), frame) for frame in (w, z, x, y)]
     factor, means = triangular_factor(
         lambda rows: np.hstack([columns.matrix(frame.iloc[rows]) for columns, frame in parts]), len(x)
     )
     places: dict[str, range] = {}
     dropped: dict[str, str] = {}
     remainders: dict[str, list[Term]] = {}
-    start, reasons = 0, ("the other covariates", "the covariates and other instruments", None)
+    start, reasons = 0, ("the other covariates", "the covariates and other instruments", None, None)
     for (columns, frame), others in zip(parts, reasons, strict=True):
         places |= {name: range(start + at.start, start + at.stop) for name, at in columns.slices.items()}
         block = slice(start, start := start + columns.width)
@@ -134,6 +136,12 @@ def _collinear(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
             raise InputError(
                 f"the covariates ({culprits(name, covariates)}) determine treatment {name!r} exactly, so "
                 "nothing is left for the instrument to move. Leave one of them out."
+            )
+    for name in y.columns:
+        if span.unexplained(places[name][0]) < _EXACT:
+            raise InputError(
+                f"the covariates ({culprits(name, covariates)}) determine outcome {name!r} exactly, so any "
+                "effect would come out as zero. Leave out those that measure the outcome or its parts."
             )
     for name in z.columns:
         if name not in dropped and not span.add(places[name]):

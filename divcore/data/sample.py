@@ -22,6 +22,7 @@ from divcore.data.values import (
     is_categorical,
     kind_of,
     labels,
+    level_text,
     looks_numeric,
     missing_codes,
     typed,
@@ -216,6 +217,10 @@ def _code_outcomes(y: pd.DataFrame) -> dict[str, list[str]]:
 
 def _cluster_codes(column: pd.Series) -> np.ndarray:
     codes, distinct = pd.factorize(column)
+    if column.dtype.kind not in "biuf":
+        # As in a file, 7 and "7 " are one label.
+        merged, distinct = pd.factorize(pd.Index([level_text(label).strip() for label in distinct]))
+        codes = merged[codes]
     if len(distinct) < 2:
         raise InputError(f"column {column.name!r} puts all rows in one cluster. Give at least two, or none.")
     return codes.astype(np.int64)

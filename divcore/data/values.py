@@ -108,10 +108,7 @@ def _missing_code(column: pd.Series) -> str | None:
     floor = 0 if low >= 0 else 2 * low - high
     for code in (values.min(), values.max()):
         if not floor <= code <= 2 * high - low:
-            span = f"{low:.6g} to {high:.6g}"
-            return (
-                f"{level_text(code)} lies far from all other values ({span}), like a code for a missing one"
-            )
+            return f"{level_text(code)} lies far from all other values, like a code for a missing one"
     return None
 
 

@@ -25,6 +25,7 @@ from divcore.study.questions import Questions
 PARTS = ("curves", "effects", "probabilities", "distributions", "draws")
 # Quantile effects are also traced along these levels, for the figure.
 PROFILE_LEVELS = np.arange(1, 20) / 20
+OUTCOME_VALUES = {"curves": "value", "draws": "value", "probabilities": "threshold", "distributions": "y"}
 HISTORY_POINTS = 200
 SCATTER_POINTS = 600
 SCATTER_DRAWS = 60
@@ -80,8 +81,22 @@ def answer(
         warnings.simplefilter("ignore", ExtrapolationWarning)  # and the support this
         for (name, asker), part in product(askers.items(), parts):
             for table, rows in getattr(asker, part)():
-                estimate.add(table, rows.assign(group=name))
+                estimate.add(table, _with_level_names(table, rows.assign(group=name), method.margins))
     return estimate
+
+
+def _with_level_names(table: str, rows: pd.DataFrame, margins: Margins) -> pd.DataFrame:
+    """Beside a value of an ordered outcome, the name of the level that it stands for."""
+    ordered = {name: levels for name, levels in margins.outcome_levels.items() if len(levels) > 2}
+    column = OUTCOME_VALUES.get(table)
+    if not (ordered and column) or ("statistic" in rows and (rows["statistic"] == "mean").all()):
+        return rows
+    names = {
+        (name, code): margins.aliases.get(name, {}).get(level, level)
+        for name in ordered
+        for code, level in enumerate(ordered[name])
+    }
+    return rows.assign(outcome_level=list(map(names.get, zip(rows["outcome"], rows[column], strict=True))))
 
 
 def _status(method: Method) -> str:

@@ -63,7 +63,7 @@ def effect_tables(effects: pd.DataFrame) -> Iterator[Table]:
 def probability_tables(probabilities: pd.DataFrame) -> Iterator[Table]:
     for (dataset, outcome, group), rows in probabilities.groupby(["dataset", "outcome", "group"], sort=False):
         labels = [
-            f"{outcome} at most {row.threshold:.12g}, if {row.treatment} = {x}"
+            f"{outcome} at most {_threshold(row)}, if {row.treatment} = {x}"
             + (f" (with {row.held})" if row.held else "")
             for (_, row), x in zip(rows.iterrows(), text.settings(rows["x"]), strict=True)
         ]
@@ -154,3 +154,8 @@ def _score_cell(row: Any) -> str:
     spread = f"\n({text.number(row.sd, 10 * row.sd)})" if row.seeds > 1 else ""
     partial = f"\n{row.seeds} of {row.seeds_fitted} seeds identified" if row.seeds < row.seeds_fitted else ""
     return text.number(row.mean) + spread + partial
+
+
+def _threshold(row: Any) -> str:
+    level = getattr(row, "outcome_level", None)
+    return level if isinstance(level, str) else f"{row.threshold:.12g}"

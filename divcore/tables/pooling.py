@@ -50,7 +50,7 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
 
 
 def pool_probabilities(rows: pd.DataFrame) -> pd.DataFrame:
-    return pool(rows.assign(least=0.0, most=1.0), [*POINT, "x", "threshold"])
+    return pool(rows.assign(least=0.0, most=1.0), [*POINT, "x", "threshold", *_level_names(rows)])
 
 
 def pool_curves(rows: pd.DataFrame) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def pool_curves(rows: pd.DataFrame) -> pd.DataFrame:
 
 def pool_distributions(rows: pd.DataFrame) -> pd.DataFrame:
     measures = [name for name in ("cdf", "density", "true_cdf", "true_density") if name in rows]
-    return _groups(rows, [*POINT, "x", "discrete", "y"])[measures].mean()
+    return _groups(rows, [*POINT, "x", "discrete", "y", *_level_names(rows)])[measures].mean()
 
 
 def summarise_scores(scores: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
@@ -74,6 +74,10 @@ def summarise_scores(scores: pd.DataFrame, fits: pd.DataFrame) -> pd.DataFrame:
         seeds=("value", "count"),
     )
     return spread.merge(_groups(fits, ["dataset", "method"]).agg(seeds_fitted=("seed", "size")))
+
+
+def _level_names(rows: pd.DataFrame) -> list[str]:
+    return ["outcome_level"] if "outcome_level" in rows else []
 
 
 def _groups(rows: pd.DataFrame, keys: list[str]) -> "pd.api.typing.DataFrameGroupBy":

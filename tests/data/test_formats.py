@@ -251,13 +251,13 @@ def test_files_that_r_wrote(name):
 
 
 def test_the_classes_of_r():
-    sample = from_r("table.rds", covariates=["land", "town", "income"], outcome=["health"], clusters="id")
-    assert sample.missing == {"land": 1, "health": 1, "income": 1}
+    sample = from_r("table.rds", covariates=["land", "town", "income"], clusters="id")
+    assert sample.missing == {"land": 1, "income": 1}
     assert [list(sample.w[name].cat.categories) for name in ("land", "town")] == [
         ["BW", "NA", "ZA"],
         ["São Paulo", "Łódź"],
     ]
-    assert sample.outcome_levels == {"health": ["poor", "fair", "good"]}
+    assert from_r("table.rds", outcome=["health"]).outcome_levels == {"health": ["poor", "fair", "good"]}
     assert sample.clusters.max() + 1 == 4
     for name, column in (("table.rds", "day"), ("table.rds", "time"), ("table.xpt", "day")):
         with pytest.raises(InputError, match=r"'2020-01-3.*' looks like a date"):

@@ -10,7 +10,11 @@ from pandas.testing import assert_frame_equal
 from divcore.data.columns import Columns
 from divcore.data.sample import make_sample
 from divcore.errors import InputError
+from divcore.estimate.answers import estimate_fit
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.study.questions import Questions
+from divcore.tables.inputs import LabelledEstimate
+from divcore.tables.write import pooled_tables
 
 LIBRARIES = {
     "polars": pl.from_pandas,
@@ -18,6 +22,8 @@ LIBRARIES = {
     "Arrow": lambda frame: pa.Table.from_pandas(frame, preserve_index=False),
     "Arrow batch": lambda frame: pa.RecordBatch.from_pandas(frame, preserve_index=False),
     "records": lambda frame: frame.to_records(index=False),
+    "dicts": lambda frame: frame.to_dict("records"),
+    "named tuples": lambda frame: list(frame.itertuples(index=False)),
     "Arrow types": lambda frame: frame.convert_dtypes(dtype_backend="pyarrow"),
 }
 
@@ -87,6 +93,18 @@ def test_the_sample_does_not_follow_later_changes_to_the_data():
     np.testing.assert_array_equal(sample.w["w"], before)
 
 
+@pytest.mark.parametrize(
+    "column",
+    [pl.Series, pa.array, lambda ids: [id and f"{id}{' ' * (id % 2)}" for id in ids[:30]] + ids[30:]],
+)
+def test_clusters_are_neither_merged_nor_split_by_how_they_are_stored(survey, column):
+    ids = column([None] + [2**60 + row % 10 for row in range(59)])
+    with pytest.warns(UserWarning, match="lacks 1"):
+        assert (
+            make_sample(survey.assets, survey.years, survey.eligible, clusters=ids).clusters.max() + 1 == 10
+        )
+
+
 def test_two_way_clusters_are_refused(survey):
     with pytest.raises(InputError, match="two-way clustering is not supported"):
         make_sample(survey.assets, survey.years, survey.eligible, clusters=survey[["region", "id"]])
@@ -105,6 +123,14 @@ def test_an_ordered_outcome_is_answered_by_level(tmp_path):
     assert model.outcome_levels == {"health": levels}
     assert model.cdf(1, levels)[0] == pytest.approx([*norm.cdf([-2, 0], scale=2**0.5), 1], abs=0.05)
     assert list(model.quantile(1, [0.02, 0.3, 0.8])[0]) == [0, 1, 2]
+    questions = Questions(thresholds=["fair"], levels=[0.5], grid=2)
+    estimate = LabelledEstimate(
+        "d", "div", 0, "", "", 0.0, estimate_fit(model, make_sample(health, x, z), questions)
+    )
+    tables = pooled_tables([estimate], [])
+    assert set(tables["probabilities"].outcome_level) == {"fair"}
+    assert list(tables["distributions"].outcome_level[:3]) == levels
+    assert list(tables["curves"].outcome_level.dropna()) == ["poor", "good"]
     with pytest.raises(InputError, match=r"no level 'great'. Use one of 'poor'"):
         model.cdf(1, "great")
 

@@ -108,6 +108,7 @@ REFUSED = [
     (lambda d: {"z": d.years.rename("twin")}, "'twin' is a copy"),
     (lambda d: {"z": np.log(d.years).rename("logged")}, "'logged' is a copy"),
     (lambda d: {"z": (d.years + d.income).rename("sum")}, "exact function of 'sum', 'income'"),
+    (lambda d: {"w": (d.assets / 1000).rename("thousands")}, "'thousands'. determine outcome 'assets'"),
     (lambda d: {"z": d.id}, "'id' has 60 levels in 60 rows"),
     (lambda d: {"z": pd.Series(1, d.index, name="always")}, "'always' never varies"),
     (lambda d: {"z": (2 * d.income).rename("twice")}, "determine instrument 'twice'"),
