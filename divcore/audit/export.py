@@ -1,19 +1,31 @@
 """A run as one ZIP archive with RO-Crate metadata. Unpacked, it is a run folder that passes its audit."""
 
-import mimetypes
 import shutil
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from rocrate.model import ContextEntity
-from rocrate.rocrate import ROCrate
-
+from divcore.audit.crate import write_metadata
 from divcore.audit.integrity import Manifest, intact_manifest
-from divcore.audit.restoring import exported_name, find_inputs
+from divcore.audit.restoring import exported_name, find_inputs, point_at_data
 from divcore.errors import InputError
 from divcore.store.checksums import folder_checksums, sealed_json
 from divcore.store.runs import MANIFEST
+from divcore.study.yaml_text import read_yaml, to_yaml
+
+README = """\
+# A divcore run
+
+Open `report.html` for the results. Every number is in `tables/`.
+
+To reproduce the run, install divcore {version} and use these commands in this folder. {notes}
+
+```sh
+pip install -r requirements.txt   # the libraries that made it
+divcore run config.yaml           # runs the study again, into results/
+divcore audit . --recompute       # or: runs it again and compares every number
+```
+"""
 
 
 def export_run(
@@ -46,7 +58,11 @@ def export_run(
         for name, source in files.items():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(source, folder / name)
-        _describe(folder, manifest, licence)
+        if own:
+            config = point_at_data(read_yaml(run / "config.yaml"), manifest)
+            (folder / "config.yaml").write_text(to_yaml(config), encoding="utf-8")
+        (folder / "README.md").write_text(_readme(manifest, include_data), encoding="utf-8")
+        write_metadata(folder, manifest, licence)
         user_rows = sorted([*manifest["user_row_files"], *own]) if include_data else []
         exported = manifest | {
             "holds_user_rows": bool(user_rows),
@@ -59,42 +75,17 @@ def export_run(
     return exported
 
 
-def _describe(folder: Path, manifest: Manifest, licence: str | None) -> None:
-    """Write ro-crate-metadata.json: the files, and the action that made them from the inputs."""
-    crate = ROCrate()
-    crate.name = f"{manifest['study']}, run {manifest['run_id']}"
-    crate.description = (
-        "Estimates, tables and report of a divcore study. `divcore audit FOLDER --recompute` checks that the "
-        "numbers follow from the data and code."
-    )
-    crate.datePublished = manifest["created"]
-    crate.license = licence or "No licence is stated. Ask the authors before reuse."
-    parts = {}
-    for name, checksum in folder_checksums(folder).items():
-        properties = {
-            "sha256": checksum,
-            "contentSize": str((folder / name).stat().st_size),
-            "encodingFormat": mimetypes.guess_type(name)[0] or "application/octet-stream",
-        }
-        parts[name] = crate.add_file(folder / name, name, properties=properties)
-    crate.add_file(None, MANIFEST, properties={"encodingFormat": "application/json"})
-
-    def entity(identifier: str, kind: str, **properties: object) -> ContextEntity:
-        return crate.add(ContextEntity(crate, identifier, {"@type": kind, **properties}))
-
-    inputs = {
-        row["sha256"]: parts.get(exported_name(row["sha256"], row["name"]))
-        or entity(f"#input-{row['sha256']}", "CreativeWork", name=row["name"], sha256=row["sha256"])
-        for row in manifest["inputs"]
-    }
-    version = manifest["libraries"].get("divcore", "unknown")
-    crate.root_dataset["mentions"] = entity(
-        "#run",
-        "CreateAction",
-        name=f"Run of the study {manifest['study']}",
-        endTime=manifest["created"],
-        instrument=entity("#divcore", "SoftwareApplication", name="divcore", softwareVersion=version),
-        object=[parts["config.yaml"], *inputs.values()],
-        result=[part for name, part in parts.items() if name.startswith(("tables/", "figures/", "report"))],
-    )
-    crate.metadata.write(folder)
+def _readme(manifest: Manifest, include_data: bool) -> str:
+    notes = []
+    if any(not row["public"] for row in manifest["inputs"]):
+        notes.append(
+            "The authors' data are in `data/`."
+            if include_data
+            else "The authors' data are not included: add the files that `config.yaml` names."
+        )
+    if any(row["public"] for row in manifest["inputs"]):
+        notes.append("Public data are downloaded.")
+    if any(name.startswith("extensions/") for name in manifest["files"]):
+        notes.append("The study runs the code in `extensions/`: read it, and audit with `--run-extensions`.")
+    version = manifest["libraries"].get("divcore", "")
+    return README.format(version=version, notes=" ".join(notes) or "The data are simulated.")

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from divcore.audit.manifest_schema import check_manifest
 from divcore.errors import InputError
 from divcore.store.checksums import folder_checksums, sealed_json
 from divcore.store.runs import MANIFEST, is_finished, read_manifest
@@ -33,13 +34,17 @@ def check_files(run: Path) -> Integrity:
     try:
         manifest = read_manifest(run)
         sealed = sealed_json(manifest) == (run / MANIFEST).read_bytes()
-        recorded = dict(manifest["files"])
+        check_manifest(manifest)
+        recorded = manifest["files"]
     except InputError:
         raise
-    except (ValueError, KeyError, TypeError):
+    except ValueError:
         return Integrity(None, changed=[MANIFEST])
     found = folder_checksums(run)
     del found[MANIFEST]
+    if "export" in manifest:  # its README has the study run again in this very folder
+        made = {name for name in found if name.startswith("results/")}
+        found = {name: found[name] for name in found if name in recorded or name not in made}
     changed = [name for name in recorded if name in found and found[name] != recorded[name]]
     return Integrity(
         manifest if sealed else None,

@@ -8,6 +8,7 @@ from pathlib import Path
 from filelock import Timeout
 
 from divcore.audit.integrity import Manifest
+from divcore.audit.manifest_schema import check_manifest
 from divcore.errors import InputError
 from divcore.plan.workspace import lock_of, read_job
 from divcore.store.entries import KINDS, Store
@@ -38,8 +39,9 @@ def finished_runs(results: Path) -> list[FinishedRun]:
     for path in sorted(results.glob(f"*/*/{MANIFEST}")):
         try:
             manifest = read_manifest(path.parent)
+            check_manifest(manifest)
             runs.append(FinishedRun(path.parent, {name: manifest[name] for name in _LISTED}))
-        except (ValueError, KeyError):
+        except ValueError:
             runs.append(FinishedRun(path.parent, None))
     return sorted(runs, key=lambda run: run.manifest["created"] if run.manifest else "")
 

@@ -66,20 +66,22 @@ def restore_study(
         if (run / "extensions").is_dir():
             shutil.copytree(run / "extensions", scratch / "extensions")
     inputs = find_inputs(run, manifest, data)
+    for row in manifest["inputs"]:
+        link = scratch / exported_name(row["sha256"], row["name"])
+        if row["sha256"] in inputs and not link.exists():
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.symlink_to(inputs[row["sha256"]].resolve())
+    return parse_study(point_at_data(config, manifest), scratch, str(run / "config.yaml"))
+
+
+def point_at_data(config: dict[str, Any], manifest: Manifest) -> dict[str, Any]:
+    """The study with its own files where `exported_name` puts them."""
     for family, dataset in config["datasets"].items():
         rows = [row for row in manifest["inputs"] if row["dataset"] == family]
         if rows and "file" in dataset:
-            dataset["file"], *dataset["test"] = (_link(row, inputs[row["sha256"]], scratch) for row in rows)
+            dataset["file"], *dataset["test"] = (exported_name(row["sha256"], row["name"]) for row in rows)
         if "categorical" in dataset:
             # The first release recorded, and ignored, categorical columns that had no role.
             used = FileDataset.model_validate(dataset | {"categorical": []}).columns
             dataset["categorical"] = [name for name in dataset["categorical"] if name in used]
-    return parse_study(config, scratch, str(run / "config.yaml"))
-
-
-def _link(row: dict[str, Any], source: Path, scratch: Path) -> str:
-    name = exported_name(row["sha256"], row["name"])
-    if not (scratch / name).exists():
-        (scratch / name).parent.mkdir(parents=True, exist_ok=True)
-        (scratch / name).symlink_to(source.resolve())
-    return name
+    return config

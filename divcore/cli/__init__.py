@@ -1,5 +1,6 @@
 """The `divcore` command. Its modules import the rest of divcore on use, so that `--help` answers at once."""
 
+import errno
 import sys
 
 from divcore.errors import InputError
@@ -17,5 +18,9 @@ def main() -> None:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(2)
     except OSError as error:
+        if error.errno in (errno.EACCES, errno.EROFS) and error.filename:
+            cause = "it is read-only, or not yours to use. Change its permissions, or choose another place."
+            print(f"Error: Cannot use {error.filename}: {cause}", file=sys.stderr)
+            sys.exit(2)
         print(f"Error: {error}. Finished work is kept; the same command resumes.", file=sys.stderr)
         sys.exit(1)

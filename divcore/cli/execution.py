@@ -21,11 +21,14 @@ RESUME = "Finished fits are kept, and the same command runs only what is missing
 
 def execute(study: StudyFile, results: Path, launch: Launch, dry_run: bool) -> None:
     launch.check()
+    if profile := launch.profile_in_force:
+        say(f"Using the Snakemake {profile.title}.")
     run = prepare(study, results)
     if dry_run:
         say(run.outline(run.jobs(launch.on_this_machine)))
         return
     if launch.flags or run.missing():
+        run.require_writable()
         with wait_for_turn(run.workspace):
             jobs = run.jobs(launch.on_this_machine)
             say(run.outline(jobs))
@@ -61,7 +64,7 @@ def _run_jobs(run: Run, jobs: list[Job], launch: Launch) -> None:
             say(f"[{len(jobs) - len(waiting)}/{len(jobs)}] {minutes}:{seconds:02d} {job.rule} {job.label}")
 
     # Whoever passes flags or a profile wants to hear from Snakemake itself.
-    quiet = launch.on_this_machine and not launch.flags
+    quiet = launch.on_this_machine and not (launch.flags or launch.profile_in_force)
     log = run.workspace / "snakemake.log"
     with log.open("w") if quiet else contextlib.nullcontext() as stream:
         try:
@@ -71,6 +74,10 @@ def _run_jobs(run: Run, jobs: list[Job], launch: Launch) -> None:
     if status:
         failures = [_failure(run, job) for job in waiting if (run.workspace / job.log).exists()]
         fallback = f"Snakemake stopped with status {status}." + (f" Its log: {log}" if quiet else "")
+        if launch.profile_in_force:
+            fallback += f" No job had started, so check the {launch.profile_in_force.title}." * (
+                waiting == jobs
+            )
         _fail("\n".join([*(failures or [fallback]), RESUME]))
 
 

@@ -13,6 +13,8 @@ from divcore.errors import InputError
 
 # Names the workspace to Snakemake, and to the Snakemake that starts again inside each cluster job.
 VARIABLE = "DIVCORE_WORKSPACE"
+# Holds --account and --partition. As --default-resources they would replace those of a profile.
+SITE_VARIABLE = "DIVCORE_SITE"
 REPEATED_SIGNAL_SECONDS = 5
 
 _held_until_exit = ExitStack()
@@ -37,6 +39,7 @@ def plan_study(files: Sequence[Path], overrides: Mapping[str, Any]) -> None:
         run = prepare(parse_study(content, study.folder, study.source), results)
         jobs = []
         if run.missing():
+            run.require_writable()
             _held_until_exit.enter_context(wait_for_turn(run.workspace))
             jobs = run.jobs(on_this_machine=False)
     print(run.outline(jobs), file=sys.stderr)

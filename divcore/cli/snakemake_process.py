@@ -1,6 +1,7 @@
 """Snakemake as a child process."""
 
 import contextlib
+import json
 import os
 import shutil
 import signal
@@ -8,10 +9,12 @@ import subprocess
 import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from divcore.cli.hosted import VARIABLE
+from divcore.cli import profiles
+from divcore.cli.hosted import SITE_VARIABLE, VARIABLE
 from divcore.errors import InputError
 from divcore.study.loading import TOP_LEVEL
 
@@ -32,31 +35,52 @@ class Launch:
     flags: Sequence[str] = ()
 
     @property
+    def chosen_profile(self) -> str | None:
+        return str(PROFILES / "slurm") if self.profile == "slurm" else self.profile
+
+    @cached_property
+    def profile_in_force(self) -> profiles.Profile | None:
+        """That of `--profile`, or else of the environment. One among the flags is Snakemake's to report."""
+        name = self.chosen_profile or (
+            None if self._has_flag("--profile") else os.environ.get(profiles.VARIABLE)
+        )
+        if not name or name == "none":
+            return None
+        return profiles.read_profile(name, "--profile" if self.profile else profiles.VARIABLE)
+
+    @property
     def on_this_machine(self) -> bool:
         """False wherever a profile or a flag may send jobs elsewhere."""
-        elsewhere = ("--executor", "-e", "--profile", "--workflow-profile")
-        chosen = self.profile or os.environ.get("SNAKEMAKE_PROFILE")
-        return not (chosen or any(flag.partition("=")[0] in elsewhere for flag in self.flags))
+        if self._has_flag("--executor", "-e", "--profile", "--workflow-profile"):
+            return False
+        return self.profile_in_force is None or self.profile_in_force.local
+
+    @property
+    def site(self) -> dict[str, str]:
+        """Resources that every job takes on top of the profile's."""
+        given = {"slurm_account": self.account, "slurm_partition": self.partition}
+        return {resource: name for resource, name in given.items() if name}
 
     def check(self) -> None:
         if self.profile == "slurm" and not shutil.which("sbatch"):
             raise InputError(
                 "--profile slurm: there is no `sbatch` here. Run this on a cluster's login node."
             )
-        if (self.account or self.partition) and self.on_this_machine:
+        if self.on_this_machine and self.site:
             raise InputError("--account and --partition apply to a cluster. Add --profile slurm.")
 
     def command(self, workspace: Path) -> list[str]:
         command = [sys.executable, "-m", "snakemake", "--snakefile", str(SNAKEFILE)]
         command += ["--directory", str(workspace)]
-        site = {"slurm_account": self.account, "slurm_partition": self.partition}
-        if any(site.values()):
-            command += ["--default-resources", *(f"{key}={name!r}" for key, name in site.items() if name)]
-        if self.profile:
-            command += ["--profile", str(PROFILES / "slurm") if self.profile == "slurm" else self.profile]
-        if self.cores or self.on_this_machine:
+        if self.chosen_profile:
+            command += ["--profile", self.chosen_profile]
+        profile = self.profile_in_force
+        if self.cores or (self.on_this_machine and not (profile and profile.sets_cores)):
             command += ["--cores", str(self.cores or min(_usable_cores(), MOST_DEFAULT_CORES))]
         return [*command, "--workflow-profile", str(PROFILES / "default"), *self.flags]
+
+    def _has_flag(self, *names: str) -> bool:
+        return any(flag.partition("=")[0] in names for flag in self.flags)
 
 
 def _usable_cores() -> int:
@@ -65,7 +89,9 @@ def _usable_cores() -> int:
 
 def run_snakemake(launch: Launch, workspace: Path, log: IO[str] | None, on_poll: Callable[[], None]) -> int:
     """Snakemake's exit status. An interrupt is raised again once Snakemake has cancelled its jobs."""
-    environment = os.environ | {VARIABLE: str(workspace)}
+    environment = os.environ | {VARIABLE: str(workspace), SITE_VARIABLE: json.dumps(launch.site)}
+    if launch.profile:
+        environment.pop(profiles.VARIABLE, None)
     process = subprocess.Popen(launch.command(workspace), env=environment, stdout=log, stderr=log)
     interrupts: list[int] = []
 

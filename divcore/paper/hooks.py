@@ -17,7 +17,12 @@ from divcore.tables.inputs import DatasetNotes, Skipped
 
 
 def score_test_files(
-    estimate: Estimate, method: Method, sample: Sample, experiment: str | None, test_files: list[Path]
+    estimate: Estimate,
+    method: Method,
+    sample: Sample,
+    experiment: str | None,
+    test_files: list[Path],
+    refits: bool,
 ) -> None:
     """Add one fit's scores on the test files of its data set."""
     if len(test_files) != (needed := 2 if experiment == "single_cell" else 1):
@@ -31,7 +36,8 @@ def score_test_files(
             errors = single_cell.environment_errors(method, sample, test)
             estimate.add("environment_errors", errors)
             scores = {f"environment_mse_{s}": float(errors["error"].agg(s)) for s in ("min", "median", "max")}
-            scores["instability"] = single_cell.instability(method, sample, test)
+            if refits:
+                scores["instability"] = single_cell.instability(method, sample, test)
         else:
             scores = {"test_file_mse": error_on_test_file(method, test_files[0])}
     estimate.add_scores(

@@ -52,13 +52,14 @@ def instability(method: Method, sample: Sample, test: pd.DataFrame) -> float:
     NaN if the method cannot be fitted with one environment fewer.
     """
     environment = sample.z.iloc[:, 0].astype(str)
-    predictions = []
+    predictions, settings = [], asdict(method.settings)
+    settings = method.shared_settings(settings) or settings  # replicates change no prediction
     for left_out in sorted(set(environment) - {CONTROL}):
         kept = environment != left_out
         rest = make_sample(sample.y[kept], sample.x[kept], environment[kept])
         if method.refusal(rest.shape, method.settings):
             return np.nan
-        refit = type(method)(method.seed, method.device, **asdict(method.settings))
+        refit = type(method)(method.seed, method.device, **settings)
         # The gene left out may be moved by no other knock-down, and that is part of what is measured.
         predictions.append(refit.fit_sample(rest, test_instrument=False).mean(test))
     return disagreement(predictions)

@@ -202,13 +202,19 @@ class _Planner:
         recipe: dict[str, Any] = {"data": data.key, "fit": fit.key, "questions": questions}
         if tests:
             recipe |= {"tests": [test.checksum for test in tests], "experiment": case.dataset.experiment}
+        # Refits that no seed affects are made for one seed only.
+        seedless = method.cls.shared_settings(method.settings) is not None
+        refits = case.dataset.experiment == "single_cell" and not (seedless and seed != min(case.seeds))
+        if tests:
+            recipe["refits"] = refits
         components = {"method": method, "truth": case.scenario}
         paths = {test.checksum: test.path for test in tests}
         hook = TEST_FILE_HOOK if tests else None
         estimate = self.make("estimate", fit.label, recipe, [data, fit], components, paths, hook)
         cost = costs.estimate_cost(shape, method, len(case.questions.groups))
-        if case.dataset.experiment == "single_cell":
-            cost = costs.with_refits(cost, costs.fit_cost(shape, method, "cpu"), SINGLE_CELL_REFITS)
+        if refits:
+            once = Component(method.target, method.cls.shared_settings(method.settings) or method.settings)
+            cost = costs.with_refits(cost, costs.fit_cost(shape, once, "cpu"), SINGLE_CELL_REFITS)
         self._add(estimate, "sample" if seeded else "baseline", unit, cost)
 
         by_seed = f".seed{seed}" if seeded or data.step == "simulate" else ""

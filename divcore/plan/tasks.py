@@ -24,7 +24,7 @@ STEPS = {
     "hold_out": ("diagnostics", _FITTING),
     "estimate": ("estimate", _NUMERIC),
     "compare": ("tables", _NUMERIC),
-    "report": ("report", ("jinja2", "matplotlib", "seaborn")),
+    "report": ("report", ("jinja2", "matplotlib", "noto-cjk-sans-jp-regular", "seaborn")),
     "seal": ("run", ()),
 }
 

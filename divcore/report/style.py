@@ -1,9 +1,11 @@
 """The look of every figure: sized for a journal page, and readable without colour."""
 
+import functools
 import io
 import math
 import re
 import textwrap
+import unicodedata
 import zlib
 from contextlib import AbstractContextManager
 from typing import Any
@@ -13,7 +15,9 @@ import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties, fontManager
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from matplotlib.ticker import FuncFormatter, LogLocator, NullFormatter
 
 from divcore.tables import text
@@ -58,13 +62,26 @@ class NotebookFigure(Figure):
         return render(self, "png")
 
 
+@functools.cache
+def _east_asian_font() -> str:
+    """Registers the font of Chinese, Japanese and Korean letters, and returns its name."""
+    from noto_cjk_sans_jp_regular import FONT_PATH
+
+    fontManager.addfont(str(FONT_PATH))
+    return FontProperties(fname=str(FONT_PATH)).get_name()
+
+
+def _wide_letters(words: str) -> int:
+    return sum(unicodedata.east_asian_width(letter) in "WF" for letter in words)
+
+
 def paper_style() -> AbstractContextManager[None]:
     """Figures are made and saved inside this context. It ignores the user's matplotlibrc."""
     settings = {
         **sns.axes_style("ticks"),
         **sns.plotting_context("paper", font_scale=0.92),
         "image.cmap": "viridis",
-        "font.family": "DejaVu Sans",  # ships with matplotlib, so figures are the same everywhere
+        "font.family": ["DejaVu Sans", _east_asian_font()],  # both are installed with divcore, on any machine
         "text.parse_math": False,  # a column named $x_1$ stays text
         "pdf.fonttype": 42,  # journals refuse Type 3 fonts
         "axes.prop_cycle": cycler(color=PALETTE),
@@ -128,6 +145,7 @@ def label_line(axes: Axes, name: str, height: float) -> None:
 
 def wrapped(words: str, letters: int) -> str:
     spaced = re.sub(r"(?<=\w)\[(?=\w+=)", " [", words)  # a line may break before a sweep's setting
+    letters = round(letters / (1 + _wide_letters(words) / max(len(words), 1)))
     return textwrap.fill(text.printable(spaced), letters, max_lines=3, placeholder="...")
 
 
@@ -159,5 +177,8 @@ def render(figure: Figure, kind: str) -> bytes:
     """A "png" or "pdf" file whose bytes depend on the picture alone."""
     blank = {"png": {"Software": None}, "pdf": {"Creator": None, "Producer": None, "CreationDate": None}}
     stream = io.BytesIO()
-    figure.savefig(stream, format=kind, dpi=DPI, metadata=blank[kind])
+    # The East Asian font has PostScript outlines, which matplotlib would embed under TrueType's label.
+    outlines = any(_wide_letters(label.get_text()) for label in figure.findobj(Text))
+    with matplotlib.rc_context({"pdf.fonttype": 3} if outlines else {}):
+        figure.savefig(stream, format=kind, dpi=DPI, metadata=blank[kind])
     return stream.getvalue()

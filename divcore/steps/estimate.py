@@ -22,5 +22,7 @@ def build(task: Task, store: Store, folder: Path) -> None:
         estimate = estimate_fit(method, sample, Questions.model_validate(recipe["questions"]), truth)
         if "hook" in task.targets:
             tests = [Path(task.paths[checksum]) for checksum in recipe["tests"]]
-            load_class(task.targets["hook"])(estimate, method, sample, recipe["experiment"], tests)
+            load_class(task.targets["hook"])(
+                estimate, method, sample, recipe["experiment"], tests, recipe["refits"]
+            )
     estimate.save(folder / TABLES)

@@ -13,7 +13,7 @@ from divcore.plan.tasks import Task
 from divcore.steps.runner import run_task
 from divcore.store import runs
 from divcore.store.checksums import altered_files, sealed_json
-from divcore.store.entries import SAMPLE, SHAPE, Store
+from divcore.store.entries import KINDS, SAMPLE, SHAPE, Store, require_writable
 from divcore.study.loading import StudyFile
 
 
@@ -40,6 +40,10 @@ class Run:
             return [*missing, seal]
         damaged = any(self.store.path(work.task.kind, work.task.key).exists() for work in missing)
         return missing if damaged else []
+
+    def require_writable(self) -> None:
+        for folder in (self.workspace, self.folder.parent, *(self.store.root / kind for kind in KINDS)):
+            require_writable(folder)
 
     def jobs(self, on_this_machine: bool) -> list[Job]:
         """The jobs left, once it is certain that the input will not make them fail."""
@@ -70,9 +74,10 @@ class Run:
         """The files of the finished run that are no longer as they were made."""
         try:
             manifest = runs.read_manifest(self.folder)
+            sealed = sealed_json(manifest) == (self.folder / runs.MANIFEST).read_bytes()
         except ValueError:
             return [runs.MANIFEST]
-        if sealed_json(manifest) != (self.folder / runs.MANIFEST).read_bytes():
+        if not sealed or not isinstance(manifest.get("files"), dict):
             return [runs.MANIFEST]
         return altered_files(self.folder, manifest["files"])
 

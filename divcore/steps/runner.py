@@ -2,7 +2,6 @@
 
 import contextlib
 import importlib
-import resource
 import sys
 import time
 import traceback
@@ -10,6 +9,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from divcore.plan.tasks import Task
+from divcore.steps.gpus import own_gpu
 from divcore.store.checksums import file_checksum
 from divcore.store.code import code_digest, sources
 from divcore.store.entries import Store
@@ -20,6 +20,15 @@ FAILED = "FAILED "
 
 def run_job(store: Store, tasks: Sequence[Task]) -> int:
     """Run every task that can be run, whatever happens to the others, and return the exit status."""
+    with contextlib.ExitStack() as held:
+        if any(task.recipe.get("device") == "cuda" for task in tasks):
+            held.enter_context(own_gpu(store.root / "work"))
+        return _run_all(store, tasks)
+
+
+def _run_all(store: Store, tasks: Sequence[Task]) -> int:
+    import resource  # Unix only, as jobs are
+
     failures: dict[str, str] = {}
     for task in tasks:
         if causes := failures.keys() & task.needs:

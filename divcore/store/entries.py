@@ -1,14 +1,16 @@
 """The store: one folder for each computed thing, named by a hash of everything that determines it."""
 
 import json
+import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from divcore.errors import InputError
 from divcore.store.checksums import altered_files, folder_checksums, sealed_json
 from divcore.store.runs import is_finished
 
@@ -19,6 +21,15 @@ SAMPLE = "sample.safetensors"
 SHAPE = "shape.json"
 MODEL = "model.safetensors"
 TABLES = "tables.json"
+
+
+def require_writable(folder: Path) -> None:
+    """That files can be made in `folder`, or in the nearest of its parents that exists."""
+    existing = next(path for path in (folder, *folder.parents) if os.path.isdir(path))  # noqa: PTH112 (never raises)
+    if not os.access(existing, os.W_OK | os.X_OK):
+        raise InputError(
+            f"Cannot write to {existing}: it is read-only. Change its permissions, or choose another folder."
+        )
 
 
 @dataclass(frozen=True)
@@ -108,8 +119,9 @@ class Store:
     def remember_input(self, checksum: str, path: Path) -> None:
         """Note where a user's file is. Run folders are shared, so they do not hold that path."""
         if self.input_location(checksum) != path:
-            (self.root / "inputs").mkdir(parents=True, exist_ok=True)
-            (self.root / "inputs" / checksum).write_text(str(path), encoding="utf-8")
+            with suppress(OSError):  # only a hint, and a finished run may lie in a read-only folder
+                (self.root / "inputs").mkdir(parents=True, exist_ok=True)
+                (self.root / "inputs" / checksum).write_text(str(path), encoding="utf-8")
 
     def input_location(self, checksum: str) -> Path | None:
         """Where the file with this checksum was last seen. It may since have moved or changed."""
@@ -118,5 +130,6 @@ class Store:
 
     def _scratch(self) -> Path:
         folder = self.root / "partial" / uuid.uuid4().hex
+        require_writable(folder)
         folder.mkdir(parents=True)
         return folder

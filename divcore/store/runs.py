@@ -20,7 +20,10 @@ def read_manifest(run: Path) -> dict[str, Any]:
     """Raises InputError if there is no manifest or it is too new, and another ValueError if damaged."""
     if not is_finished(run):
         raise InputError(f"{run} has no {MANIFEST}, so it is not a finished run. Give results/STUDY/RUN-ID.")
-    manifest = json.loads((run / MANIFEST).read_bytes())
+    try:
+        manifest = json.loads((run / MANIFEST).read_bytes())
+    except RecursionError as error:
+        raise ValueError(f"{run / MANIFEST} is nested too deeply") from error
     if not isinstance(manifest, dict) or not isinstance(manifest.get("format_version"), int):
         raise ValueError(f"{run / MANIFEST} has no format version")
     if manifest["format_version"] > FORMAT_VERSION:

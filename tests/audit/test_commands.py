@@ -3,7 +3,9 @@ import shutil
 import socket
 import sys
 import zipfile
+from datetime import datetime
 from pathlib import Path
+from urllib.parse import unquote
 
 import pandas as pd
 import pytest
@@ -82,6 +84,50 @@ def test_an_export_with_data_recomputes_on_its_own(original, divcore, tmp_path):
     assert json.loads((tmp_path / "unpacked/manifest.json").read_text())["holds_user_rows"]
     status, printed = divcore("audit", tmp_path / "unpacked", "--recompute", "--dataset", "own")
     assert (status, "identical" in printed) == (0, True)
+
+
+def test_an_unpacked_export_reruns_as_its_readme_says(original, divcore, finish, tmp_path):
+    assert divcore("export", original.folder, tmp_path / "a.zip", "--include-data")[0] == 0
+    shutil.unpack_archive(tmp_path / "a.zip", unpacked := tmp_path / "unpacked")
+    assert "divcore run config.yaml" in (unpacked / "README.md").read_text()
+    again = finish(load_study(unpacked / "config.yaml"), unpacked / "results").folder
+    assert all(line.endswith("the same") for line in divcore("diff", unpacked, again)[1].splitlines())
+    assert (again / "tables/effects.csv").read_bytes() == (unpacked / "tables/effects.csv").read_bytes()
+    assert divcore("audit", unpacked)[0] == 0
+
+
+@pytest.mark.parametrize(
+    "licence", [[], ["--license", "https://example.org/terms"], ["--license", "CC BY 4.0"]]
+)
+def test_an_export_meets_each_must_of_ro_crate(original, divcore, tmp_path, licence):
+    assert divcore("export", original.folder, tmp_path / "a.zip", "--include-data", *licence)[0] == 0
+    archive = zipfile.ZipFile(tmp_path / "a.zip")
+    metadata = json.loads(archive.read("ro-crate-metadata.json").decode("utf-8"))
+    graph = {entity["@id"]: entity for entity in metadata["@graph"]}
+    descriptor, root = graph["ro-crate-metadata.json"], graph["./"]
+    assert len(graph) == len(metadata["@graph"]) and all("@type" in entity for entity in graph.values())
+    assert metadata["@context"] == descriptor["conformsTo"]["@id"] + "/context"
+    assert (descriptor["@type"], descriptor["about"], root["@type"]) == (
+        "CreativeWork",
+        {"@id": "./"},
+        "Dataset",
+    )
+    assert root["name"] and root["description"] and datetime.fromisoformat(root["datePublished"])
+    assert graph[root["license"]["@id"]].keys() >= {"name", "description"}
+    for entity in graph.values():  # flattened, and every local reference is described
+        values = [
+            part for value in entity.values() for part in (value if isinstance(value, list) else [value])
+        ]
+        for link in (value for value in values if isinstance(value, dict)):
+            assert link.keys() == {"@id"} and (link["@id"] in graph or link["@id"].startswith("https://"))
+    files = {name for name, entity in graph.items() if entity["@type"] == "File"}
+    assert files == {part["@id"] for part in root["hasPart"]}
+    assert {unquote(name) for name in files} <= set(archive.namelist())
+    assert not [name for name in graph if " " in name]
+    action = graph[root["mentions"]["@id"]]
+    assert graph[action["instrument"]["@id"]].keys() >= {"name", "url", "version"}
+    assert datetime.fromisoformat(action["endTime"])
+    assert graph["config.yaml"]["encodingFormat"] == "application/yaml"
 
 
 def test_runs_are_listed_oldest_first(original, doubled, divcore):

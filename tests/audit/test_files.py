@@ -1,10 +1,14 @@
+import json
+import random
 import shutil
 
 import pytest
 
 from divcore.audit.integrity import check_files
-from divcore.store.checksums import folder_checksums
+from divcore.store.checksums import folder_checksums, sealed_json
 from divcore.store.runs import read_manifest
+
+FUZZ_TRIALS = 60
 
 
 def flip(path, place):
@@ -73,3 +77,38 @@ def test_a_newer_format_and_a_folder_that_is_no_run_are_bad_input(run, divcore, 
     assert (status, "Upgrade divcore" in printed) == (2, True)
     shutil.rmtree(run)
     assert divcore(command[0], run, *command[1:])[0] == 2
+
+
+def places(value, path=()):
+    yield path
+    if isinstance(value, dict | list):
+        keys = list(value) if isinstance(value, dict) else range(len(value))
+        for key in keys[:2] if path[-1:] in (("code",), ("libraries",)) else keys:
+            yield from places(value[key], (*path, key))
+
+
+def test_a_resealed_manifest_of_any_form_gives_a_result_or_a_refusal(run, divcore, tmp_path):
+    rng, intact = random.Random(0), (run / "manifest.json").read_bytes()
+    paths = list(places(json.loads(intact)))[1:]
+    odd = [None, True, -1, 1.5, "", "..", "a\0", [], [[]], {}, {"a": None}]
+    for trial in range(FUZZ_TRIALS):
+        part = manifest = json.loads(intact)
+        depth = rng.choice([1, 2, 3, 3, 4, 5])
+        *parents, key = rng.choice([path for path in paths if len(path) == depth])
+        for parent in parents:
+            part = part[parent]
+        part[key] = rng.choice(odd)
+        if rng.random() < 0.3:
+            del part[key]
+        (run / "manifest.json").write_bytes(sealed_json(manifest))
+        commands = [
+            ["audit"],
+            ["trace", "effects", rng.choice([2, 4])],
+            ["diff", run],
+            ["export", tmp_path / f"{trial}.zip"],
+        ]
+        command, *rest = rng.choice(commands)
+        assert divcore(command, run, *rest)[0] in (0, 1, 2)
+    for text in ("[" * 100_000, "[]", '{"format_version": 1, "files": NaN}', "\udcff"):
+        (run / "manifest.json").write_text(text, errors="surrogateescape")
+        assert divcore("audit", run)[0] == 1
