@@ -14,6 +14,7 @@ from divcore.errors import InputError
 
 # A column's name, which of its dummies (0 for a number), the centre to subtract, and the multiplier.
 Term = tuple[str, int, float, float]
+_FAR = 20  # times the largest remainder in the data
 
 
 @dataclass(frozen=True)
@@ -112,6 +113,16 @@ class Columns:
                 for other, dummy, centre, slope in terms
             )
         return matrix
+
+    def check_together(self, rows: pd.DataFrame, changed: pd.DataFrame) -> None:
+        """Refuse to set a year but not its square, which would put the rows far from any data."""
+        if not self.remainders:
+            return
+        before, after = (np.abs(self.matrix(frame)).max(axis=0) for frame in (rows, changed))
+        for name, terms in self.remainders.items():
+            if after[self.slices[name].start] > _FAR * before[self.slices[name].start]:
+                tied = ", ".join(map(repr, list(dict.fromkeys(term[0] for term in terms))[:6]))
+                raise InputError(f"the covariates {tied} move together in the data. Set them all, to match.")
 
     def frame(self, query: Any) -> pd.DataFrame:
         """A scalar, list, array, dict, column or data frame as a checked frame with these columns."""

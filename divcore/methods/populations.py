@@ -86,6 +86,7 @@ class Population:
             if np.ndim(value) or isinstance(value, Mapping):
                 raise InputError(f"Set the covariate {name!r} to one value, not {value!r}.")
             rows[name] = _checked(self.rows, name, value).repeat(len(rows))
+        Columns.of(rows).check_together(self.rows, rows)
         return replace(self, rows=rows)
 
 

@@ -47,6 +47,15 @@ def test_powers_of_calendar_years_give_what_centred_years_give(years, degrees, t
     assert model.mean(0, raw[:3]) == pytest.approx(expected.mean(0, centred[:3]), abs=1e-3)
 
 
+def test_a_year_cannot_be_set_without_its_powers():
+    data = trend(np.arange(2000, 2021))
+    raw, centred = (TwoStageLeastSquares().fit(data.y, data.x, data.z, powers(t)) for t in (data.t, data.c))
+    expected = centred.at({"p1": 5, "p2": 25, "p3": 125}).mean(0)
+    assert raw.at({"p1": 2015, "p2": 2015**2, "p3": 2015**3}).mean(0) == pytest.approx(expected)
+    with pytest.raises(InputError, match="'p2', 'p1' move together"):
+        raw.at({"p1": 2015})
+
+
 def test_instruments_that_are_powers_of_a_year_all_count():
     data = trend(np.arange(2000, 2021))
     raw, centred = (TwoStageLeastSquares().fit(data.y, data.x, powers(t)) for t in (data.t, data.c))
@@ -90,6 +99,10 @@ MADE = {
     "by the first level": ("x", lambda d: d.x * (d.site == "a"), "product .* and 'site'"),
     "by the instrument": ("x", lambda d: d.x * d.z, "product .* and 'z'"),
     "rounded": ("x", lambda d: (d.x * d.age).round(2), "product .* and 'age'"),
+    "ratio": ("x", lambda d: d.x / d.age, "ratio of treatment 'x' and 'age'"),
+    "by an absent amount": ("took", lambda d: d.took * (1 + d.index), "zero just where treatment 'took'"),
+    "rank": ("x", lambda d: d.x.rank(), "function of"),
+    "rounded square": ("x", lambda d: (d.x**2).round(1), "function of"),
     "binary": ("took", lambda d: d.took * d.g, "product of treatment 'took'"),
     "one arm": ("arm", lambda d: (d.arm == "p") * d.age, "product of treatment 'arm'"),
     "by an absent dummy": ("x", lambda d: d.x * (d.index % 3 == 0), "in some rows.*among"),
@@ -139,6 +152,13 @@ def test_traits_of_a_state_are_no_function_of_its_treatment(states):
         x, state = z + a, np.arange(600) % states
         traits = np.column_stack([size, x == x.max(), np.arange(states) % 2])
         make_sample(rng.normal(size=600), x[state], z[state], traits[state])
+
+
+def test_one_huge_row_makes_no_product(base):
+    huge = base[["x", "age", "z"]].assign(size=np.arange(600.0))
+    huge.loc[0] *= [1e4, 1e3, 1, 1]
+    huge.loc[0, "size"] = 1e12
+    make_sample(base.y, huge.x, huge.z, huge[["age", "size"]])
 
 
 def test_a_trend_is_no_function_of_a_treatment_that_always_grows():
