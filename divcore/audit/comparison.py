@@ -13,6 +13,7 @@ from divcore.tables.files import TIMED_TABLES
 # Cells that newer code changes though no result does.
 _KEYS = {"fit_key", "fit_keys", "data_key"}
 _PROSE = {"text", "meaning", "note", "reason", "read_as", "format"}
+_STATISTICS = ["dataset", "check", "subject", "statistic"]
 _NUMBER = re.compile(r"(\d[\d,]*(?:\.\d+)?)")
 _LABELS = ("dataset", "method", "seed", "outcome", "estimand", "statistic", "metric", "check")
 
@@ -37,14 +38,14 @@ def read_cells(path: Path) -> pd.DataFrame:
 
 
 def compare_tables(run: Path, again: Path, same_code: bool) -> Iterator[Difference]:
-    """The largest difference in each CSV table. Newer code may add tables and reword sentences."""
+    """The largest difference in each CSV table. Newer code may add tables, sentences and checks."""
     names = [{path.name for path in (folder / "tables").glob("*.csv")} for folder in (run, again)]
     for name in sorted(names[0] | names[1] if same_code else names[0]):
         recorded, recomputed = run / "tables" / name, again / "tables" / name
         if not (recorded.is_file() and recomputed.is_file()):
             side = "run" if recorded.is_file() else "recomputation"
             yield Difference(np.inf, f"tables/{name}", f"only the {side} has this table")
-        elif recorded.read_bytes() != recomputed.read_bytes():
+        elif (same_code or name != "findings.csv") and recorded.read_bytes() != recomputed.read_bytes():
             try:
                 cells = read_cells(recorded)
             except ValueError:
@@ -58,6 +59,11 @@ def compare_cells(
 ) -> list[Difference]:
     """The largest difference between two versions of a table, or nothing. Measured times do not count."""
     place = f"tables/{name}"
+    if name == "diagnostics.csv" and not same_code and set(_STATISTICS) <= set(recorded.columns):
+        # What a statistic is stays the same, while the tests that judge it improve.
+        recorded, again = (side.loc[side["statistic"] != "", _STATISTICS] for side in (recorded, again))
+        labels = pd.MultiIndex.from_frame(recorded[_STATISTICS[:-1]])
+        again = again[pd.MultiIndex.from_frame(again[_STATISTICS[:-1]]).isin(labels)]
     if len(recorded) != len(again):
         return [Difference(np.inf, place, f"{len(recorded):,} rows recorded, {len(again):,} recomputed")]
     lacking = set(recorded.columns) - set(again.columns)

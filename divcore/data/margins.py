@@ -111,8 +111,9 @@ def effective_clusters(sample: Sample) -> float:
     if sample.clusters is None:
         return 0
     sizes = np.bincount(sample.clusters, sample.weights)
-    # Kish's count is right only if a cluster's rows are all alike. The factor was set by simulation.
-    return min(len(sizes), max(round(1 + 1.5 * (effective_count(sizes) - 1), 2), 2))
+    # A cluster's sum varies as its size if its rows are independent, and as the square if they are alike. The
+    # factor and the floor were set by simulation.
+    return min(len(sizes), max(round(1 + 1.5 * (effective_count((sizes / sizes.max()) ** 1.5) - 1), 2), 2.3))
 
 
 def levels_of(column: pd.Series) -> list[Any] | None:

@@ -6,7 +6,6 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
-from scipy import linalg
 
 from divcore.data.columns import Columns
 from divcore.data.rare_levels import column_aliases
@@ -52,7 +51,9 @@ def _labels(treatment: pd.Series) -> list[str]:
 
 def first_stage_f(data: Partialled, column: int) -> tuple[float, float]:
     """The usual robust F for this treatment column, and a p-value that allows for few rows or clusters."""
-    return data.instruments.usual_f(data.x[:, column]), data.instruments.p_value(data.x[:, column])
+    return data.instruments.usual_f(data.x[:, column]), data.instruments.shared_out().p_value(
+        data.x[:, column]
+    )
 
 
 def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = SET_LEVEL) -> Intervals:
@@ -60,7 +61,7 @@ def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = S
 
     Other treatment columns are first taken out by 2SLS, with the part of the instruments that predicts them.
     """
-    wald, pair = data.instruments, np.column_stack([data.y[:, outcome], data.x[:, column]])
+    wald, pair = data.instruments.shared_out(), np.column_stack([data.y[:, outcome], data.x[:, column]])
     if (others := np.delete(data.x, column, axis=1)).size:
         first = wald.basis.T @ others
         pair -= others @ np.linalg.lstsq(first, wald.basis.T @ pair)[0]
@@ -76,9 +77,9 @@ def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = S
     a = critical * scores_x.T @ scores_x - np.outer(on_x, on_x)
     m = critical * scores_y.T @ scores_x - np.outer(on_y, on_x)
     m = m + m.T
-    zero, one = np.zeros_like(a), np.eye(len(a))
-    roots = linalg.eigvals(np.block([[zero, one], [-c, m]]), np.block([[one, zero], [zero, a]]))
-    ends = np.unique(roots[np.isfinite(roots) & (np.abs(roots.imag) < 1e-9)].real)
+    lower_half = np.linalg.pinv(a, hermitian=True) @ np.hstack([-c, m])
+    roots = np.linalg.eigvals(np.vstack([np.eye(len(a), 2 * len(a), len(a)), lower_half]))
+    ends = np.unique(roots[np.abs(roots.imag) < 1e-9].real)
     far = 1 + 2 * np.abs(ends).max(initial=0)
     probes = [-far, *(ends[1:] + ends[:-1]) / 2, far][: len(ends) + 1]
     inside = [np.linalg.eigvalsh(c - b * m + b * b * a)[0] >= 0 for b in probes]

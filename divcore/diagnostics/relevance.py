@@ -99,8 +99,8 @@ def _first_stage(
 ) -> tuple[list[float], float]:
     """Each column's p-value in the linear first stage, or where that is invalid the flexible one."""
     root = np.sqrt(linear.weights)[:, None]
-    straight = Wald.of(z, linear, clusters)
-    curved = straight if flexible is linear else Wald.of(z, flexible, clusters, _MIN_OWN_VARIANCE)
+    straight = Wald.of(z, linear, clusters).shared_out()
+    curved = straight if flexible is linear else _own(z, flexible, clusters)
     instruments = flexible.residuals(straight.basis / root) * root
     p_values = []
     for plain, adjusted in zip((linear.residuals(x) * root).T, (flexible.residuals(x) * root).T, strict=True):
@@ -132,11 +132,11 @@ class _View:
         left = adjustment.residuals(z)
         own = left.var(axis=0) > _MIN_OWN_VARIANCE
         z, left = z[:, own], left[:, own]
-        self.straight = self._curved = Wald.of(z, adjustment, clusters, _MIN_OWN_VARIANCE)
+        self.straight = self._curved = _own(z, adjustment, clusters)
         if z.shape[1] <= 50:
             degree = int(np.clip(np.log2(self.straight.units) - 4, 2, 6)) if z.shape[1] <= 5 else 2
             waves = [_rank_waves(*pair, degree)[:, 1:] for pair in zip(z.T, left.T, strict=True)]
-            self._curved = Wald.of(np.column_stack([z, *waves]), adjustment, clusters, _MIN_OWN_VARIANCE)
+            self._curved = _own(np.column_stack([z, *waves]), adjustment, clusters)
 
     def tests(self, column: np.ndarray) -> Iterator[tuple[float, str]]:
         """P-values, each divided by its share of the level, with the feature that it tests."""
@@ -149,6 +149,10 @@ class _View:
             yield _either(self._curved, left * self._root) / (1 - _MEAN_SHARE), "mean"
         for wave, (feature, share) in zip(waves.T, _RANK_SHARES, strict=False):
             yield _either(self._curved, wave * self._root) / share, feature
+
+
+def _own(z: np.ndarray, adjustment: Projection, clusters: np.ndarray | None) -> Wald:
+    return Wald.of(z, adjustment, clusters, _MIN_OWN_VARIANCE).shared_out()
 
 
 def _either(wald: Wald, target: np.ndarray) -> float:

@@ -17,6 +17,7 @@ from divcore.diagnostics.adjustment import Projection, cluster_sums, orthonormal
 # With this many effective clusters an instrument, the usual HC1 or CR1 test is right, and is used as it is.
 AMPLE_UNITS = 80
 _LEAST_FREEDOM = 0.5
+_ALONE = 0.95
 # The share of the noise that a cluster is taken to have in common, for counting effective clusters only.
 _SHARED_NOISE = 0.2
 
@@ -30,6 +31,7 @@ class Wald:
         self.basis, self.weights, self.clusters, self.spent = basis, weights, clusters, spent
         rows, self.width = basis.shape
         traces, squares = _leverages(basis, clusters)
+        self._traces = traces
         self.units = units = len(traces)
         self.effective_units = self.width * (self.width + 1) / max((traces**2 + squares).sum(), 1e-300)
         self.effective_units *= min(effective_count(self._score_variances()) / effective_count(traces), 1)
@@ -54,6 +56,22 @@ class Wald:
         root = np.sqrt(adjustment.weights / adjustment.weights.sum())[:, None]
         basis = orthonormal(adjustment.residuals(instruments) * root, math.sqrt(own))
         return cls(basis, adjustment.weights, clusters, adjustment.rank)
+
+    def shared_out(self) -> "Wald":
+        """Without the directions that one cluster has to itself, as a level with one row does.
+
+        They are fitted exactly, so nothing shows their noise, and a test would take it for an effect.
+        """
+        alone = _ALONE * (1 - self.spent / len(self.basis))
+        own = [np.empty((0, self.width))]
+        for unit in np.flatnonzero(self._traces > alone):
+            block = self.basis[[unit]] if self.clusters is None else self.basis[self.clusters == unit]
+            _, lengths, directions = np.linalg.svd(block, full_matrices=False)
+            own.append(directions[lengths**2 > alone])
+        if not (found := np.vstack(own)).size:
+            return self
+        rest = self.basis @ linalg.null_space(found)
+        return Wald(rest, self.weights, self.clusters, self.spent + len(found))
 
     @property
     def testable(self) -> bool:

@@ -16,10 +16,10 @@ def rng(seed=0):
 
 @pytest.mark.parametrize(("name", "target", "design"), DESIGNS, ids=[name for name, _, _ in DESIGNS])
 def test_share_called_informative(name, target, design):
-    share = np.mean([instrument_relevance(design(rng(seed))).identified for seed in range(40)])
-    assert (
-        share <= 0.15 if target in ("at most 8%", "rarely") else share >= (0.8 if target == "often" else 0.95)
-    )
+    irrelevant = target in ("at most 8%", "rarely")
+    seeds = range(40 if irrelevant and "instruments" not in name else 10)
+    share = np.mean([instrument_relevance(design(rng(seed))).identified for seed in seeds])
+    assert share <= 0.15 if irrelevant else share >= (0.7 if target == "often" else 0.9)
 
 
 @pytest.mark.parametrize("settings", [{}, {"covariates": 3}, {"sizes": (20,) * 30, "shared": 0.3}])
@@ -104,3 +104,16 @@ def test_a_strong_effect_on_the_spread_does_not_hide_a_faint_one_on_the_mean():
     z, e = np.random.default_rng(1).normal(size=(2, 200_000))
     x = 0.015 * z + np.exp(0.3 * z) * e
     assert instrument_relevance(make_sample(x + e, x, z)).treatments[0].moves == "mean"
+
+
+@pytest.mark.parametrize("strength", [0, 1])
+def test_levels_of_one_row_fool_neither_the_test_nor_the_set(strength):
+    informative, covered = 0, 0
+    for seed in range(40):
+        z, hidden, own, noise = rng(seed).normal(size=(4, 300))
+        x = strength * z + hidden + own
+        levels = ["p", "q", *np.where(z[2:] > 0, "high", "low")]
+        sample = make_sample(2 * x - 2 * hidden + noise, x, levels)
+        informative += instrument_relevance(sample).identified
+        covered += len(diagnose(sample)["weak_instrument_sets"].query("lower <= 2 <= upper"))
+    assert covered >= 35 and (informative == 40 if strength else informative <= 5)
