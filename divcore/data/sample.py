@@ -76,6 +76,11 @@ class Sample:
             covariate_width=Columns.of(self.w).width,
             weighted=self.weights is not None,
             clustered=self.clusters is not None,
+            mass_point=any(
+                _has_mass_point(self.y[name].to_numpy())
+                for name in self.y
+                if kind_of(self.y[name]) == "continuous"
+            ),
         )
 
     def save(self, path: str | Path) -> None:
@@ -149,6 +154,14 @@ def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clus
         outcome_levels=outcome_levels,
         missing=missing,
         capped=capped,
+    )
+
+
+def _has_mass_point(values: np.ndarray) -> bool:
+    # Such a value covers one of these quantiles.
+    return any(
+        (values == value).mean() > 0.2
+        for value in np.quantile(values, [0.2, 0.4, 0.6, 0.8], method="nearest")
     )
 
 

@@ -20,6 +20,7 @@ class Shape:
     covariate_width: int = 0
     weighted: bool = False
     clustered: bool = False
+    mass_point: bool = False  # over a fifth of the rows share one value of a continuous outcome
 
     def to_json(self) -> dict[str, Any]:
         return {

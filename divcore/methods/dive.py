@@ -45,6 +45,8 @@ class DIVE(Baseline):
             return "it needs one binary treatment"
         if tuple(shape.outcomes) != ("continuous",):
             return "it needs one continuous outcome"
+        if shape.mass_point:
+            return "it needs a smooth outcome, and over a fifth of the rows share one value"
         if shape.covariate_width:
             return "it cannot adjust for covariates"
         if shape.rows > MAX_ROWS:

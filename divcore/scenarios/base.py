@@ -31,6 +31,7 @@ class Scenario:
 
     treatments: ClassVar[tuple[Kind, ...]] = ("continuous",)
     outcomes: ClassVar[tuple[Kind, ...]] = ("continuous",)
+    mass_point: ClassVar[bool] = False
     covariates: ClassVar[int] = 0
     instruments: tuple[Kind, ...] = ("continuous",)
 
@@ -73,6 +74,7 @@ class Scenario:
             instrument_width=len(self.instruments),
             covariate_width=self.covariates,
             clustered=self.clusters() is not None,
+            mass_point=self.mass_point,
         )
 
     def simulate(self, rng: np.random.Generator) -> Sample:

@@ -17,6 +17,7 @@ class Zeros(Scenario):
 
     treatments = ("binary",)
     instruments = ("binary",)
+    mass_point = True
 
     def instrument(self, normal: Array) -> Array:
         return coin(normal)

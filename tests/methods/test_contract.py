@@ -130,7 +130,8 @@ def test_an_irrelevant_instrument_gives_no_number(name):
     with pytest.warns(NotIdentifiedWarning):
         model.fit(**data)
     with pytest.warns(NotIdentifiedWarning):
-        assert np.isnan([model.ate(1, 0), *model.interval("ate", 1, 0)]).all()
+        blank = np.isnan([model.ate(1, 0), *model.interval("ate", 1, 0)])
+    assert blank.all() != model.fits_unidentified
 
 
 def test_weights_are_used_or_refused(name):

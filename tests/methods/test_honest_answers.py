@@ -7,9 +7,10 @@ import pandas as pd
 import pytest
 from linearmodels.iv import IV2SLS
 
-from divcore import DIV, ExtrapolationWarning, NotIdentifiedWarning
+from divcore import DIV, ExtrapolationWarning, InputError, NotIdentifiedWarning
 from divcore.data.sample import make_sample
 from divcore.diagnostics.checks import diagnose
+from divcore.methods.dive import DIVE
 from divcore.methods.two_stage import TwoStageLeastSquares
 
 ROWS = 600
@@ -69,3 +70,8 @@ def test_a_saved_group_holds_its_own_rows_only(tmp_path):
     assert [value.tobytes() in stored for value in W] == list(W >= 1)
     assert TwoStageLeastSquares.load(tmp_path / "model").mean(0) == pytest.approx(group.mean(0))
     assert len(model.population.rows) == ROWS
+
+
+def test_dive_refuses_an_outcome_with_a_mass_point():
+    with pytest.raises(InputError, match="smooth outcome"):
+        DIVE().fit(np.maximum(Y, 0), X > 0, Z)
