@@ -82,6 +82,15 @@ def test_costs_grow_with_treatments_and_a_cuda_context():
         assert cost(one, div, "cuda").mem_mb >= cost(one, div, "cpu").mem_mb + 2_000
 
 
+def test_refits_that_no_seed_affects_are_planned_once(project):
+    project.study({"experiment": "single_cell", "test": ["survey.csv"]}, methods=["div", "probe"], seeds=3)
+    recipes = [work.task.recipe for work in project.plan().plan.work.values() if work.task.step == "estimate"]
+    assert sorted(recipe["method"]["class"] for recipe in recipes if recipe["refits"]) == [
+        "DIV",
+        *["Probe"] * 3,
+    ]
+
+
 WITHOUT_UNIX = """
 import sys
 import numpy as np, pandas, scipy.stats, torch, matplotlib.figure, seaborn  # they have Windows branches
