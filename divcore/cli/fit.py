@@ -24,16 +24,27 @@ def _repeated(metavar: str, text: str) -> Any:
 def fit(
     context: Context,
     file: Annotated[Path, Argument(help="Text, Parquet, Feather, Stata, SPSS, SAS, .rds or Excel.")],
-    outcome: Annotated[list[str], _repeated("COLUMN", "What the treatment affects.")],
-    treatment: Annotated[list[str], _repeated("COLUMN", "What is intervened on.")],
-    instrument: Annotated[list[str], _repeated("COLUMN", "Moves the outcome only through the treatment.")],
+    outcome: Annotated[list[str] | None, _repeated("COLUMN", "What the treatment affects.")] = None,
+    treatment: Annotated[list[str] | None, _repeated("COLUMN", "What is intervened on.")] = None,
+    instrument: Annotated[
+        list[str] | None, _repeated("COLUMN", "Moves the outcome only through the treatment.")
+    ] = None,
     covariate: Annotated[list[str] | None, _repeated("COLUMN", "An observed control.")] = None,
+    fixed_effect: Annotated[list[str] | None, _repeated("COLUMN", "Absorb an effect for each level.")] = None,
+    formula: Annotated[
+        str | None, Option(metavar="TEXT", help="The roles, as in fixest: y ~ w | fixed effects | x ~ z.")
+    ] = None,
     categorical: Annotated[list[str] | None, _repeated("COLUMN", "Read these numbers as categories.")] = None,
     ordered: Annotated[
         list[str] | None, _repeated("COLUMN=LEVELS", "Levels from the lowest: health=poor,fair,good.")
     ] = None,
     weights: Annotated[str | None, Option(metavar="COLUMN", help="Sampling weights.")] = None,
-    clusters: Annotated[list[str] | None, Option(metavar="COLUMN", help="Groups of dependent rows.")] = None,
+    frequencies: Annotated[
+        str | None, Option(metavar="COLUMN", help="How many rows each stands for.")
+    ] = None,
+    clusters: Annotated[
+        list[str] | None, Option(metavar="COLUMN", help="Groups of dependent rows. Twice for two-way.")
+    ] = None,
     rows: Annotated[
         list[str] | None, _repeated("COLUMN=VALUES", "Keep rows: sex=f, year=1,2 or age=30..50.")
     ] = None,
@@ -71,6 +82,15 @@ def fit(
     from divcore.study.loading import parse_study
 
     name = _study_name(file)
+    if formula is not None:
+        from divcore.data.formula import parse_formula
+
+        causes, effects = parse_formula(formula).labels("x"), parse_formula(formula).labels("y")
+    elif not (outcome and treatment and instrument):
+        lacking = "outcome" if not outcome else "treatment" if not treatment else "instrument"
+        raise InputError(f"Missing option '--{lacking}'. Give it, or all the roles in --formula.")
+    else:
+        causes, effects = treatment, outcome
     dataset = {
         "file": str(file),
         "outcome": outcome,
@@ -78,7 +98,10 @@ def fit(
         "instrument": instrument,
         "covariates": covariate or [],
         "categorical": categorical or [],
+        "formula": formula,
+        "fixed_effects": fixed_effect,
         "weights": weights,
+        "frequencies": frequencies,
         "clusters": clusters,
         "rows": _selection("--rows", rows or []),
         "sheet": sheet,
@@ -97,7 +120,7 @@ def fit(
     }
     study = {
         "name": name,
-        "title": f"The effect of {', '.join(treatment)} on {', '.join(outcome)}",
+        "title": f"The effect of {', '.join(causes)} on {', '.join(effects)}",
         "seeds": seeds,
         "device": device or "cpu",
         "methods": {

@@ -1,13 +1,14 @@
 """The columns of one role as a model remembers them: checks queries, and encodes them as numbers."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 import pandas as pd
 
+from divcore.data.expressions import Recipe, made
 from divcore.data.frames import as_pandas
 from divcore.data.values import level_text, looks_numeric, same_number
 from divcore.errors import InputError
@@ -25,6 +26,10 @@ class Columns:
     still fits. `pairs` has the two values of each numeric binary column. `named` is false when the
     names are ours because the user gave arrays. A column in `remainders` is encoded as that sum of
     terms, since the columns before it nearly determine it.
+
+    A formula's `derived` columns follow from `sources`, which are what queries give. `unencoded` columns
+    have no part in `matrix`. `latent` ones stand for a row's fixed effects, and are NaN in a query.
+    Treatments stay raw, and `terms` says what a formula makes of them.
     """
 
     names: tuple[str, ...]
@@ -34,6 +39,11 @@ class Columns:
     given: tuple[str, ...] = ()
     named: bool = True
     remainders: dict[str, list[Term]] = field(default_factory=dict)
+    derived: dict[str, Recipe] = field(default_factory=dict)
+    sources: "Columns | None" = None
+    unencoded: tuple[str, ...] = ()
+    latent: tuple[str, ...] = ()
+    terms: dict[str, Recipe] = field(default_factory=dict)
 
     @classmethod
     def of(cls, frame: pd.DataFrame) -> Self:
@@ -41,14 +51,15 @@ class Columns:
         names = tuple(frame.columns)
         noted = frame.attrs.get("columns") or cls(names, given=names)
         kinds = {n: t for n, t in zip(names, frame.dtypes, strict=True) if isinstance(t, pd.CategoricalDtype)}
-        return cls(
-            names=names,
+        if names != noted.names:
+            noted = cls(
+                names, pairs=noted.pairs, given=noted.given, named=noted.named, unencoded=noted.unencoded
+            )
+        return replace(
+            cast(Self, noted),
             levels={name: tuple(kind.categories) for name, kind in kinds.items()},
             ordered=tuple(name for name, kind in kinds.items() if kind.ordered),
             pairs={name: noted.pairs[name] for name in names if name in noted.pairs},
-            given=noted.given,
-            named=noted.named,
-            remainders=noted.remainders if names == noted.names else {},
         )
 
     def describe(self, frame: pd.DataFrame) -> None:
@@ -69,6 +80,9 @@ class Columns:
             "named": self.named,
             # Pairs, because their order matters and stored JSON may have its keys sorted.
             "remainders": [[name, list(map(list, terms))] for name, terms in self.remainders.items()],
+            **{key: _listed(getattr(self, key)) for key in ("derived", "terms") if getattr(self, key)},
+            **{key: list(getattr(self, key)) for key in ("unencoded", "latent") if getattr(self, key)},
+            **({"sources": self.sources.to_json()} if self.sources else {}),
         }
 
     @classmethod
@@ -81,6 +95,11 @@ class Columns:
             given=tuple(stored["given"]),
             named=stored["named"],
             remainders={name: list(map(tuple, terms)) for name, terms in stored.get("remainders", ())},
+            derived={name: list(map(tuple, recipe)) for name, recipe in stored.get("derived", ())},
+            sources=cls.from_json(stored["sources"]) if "sources" in stored else None,
+            unencoded=tuple(stored.get("unencoded", ())),
+            latent=tuple(stored.get("latent", ())),
+            terms={name: list(map(tuple, recipe)) for name, recipe in stored.get("terms", ())},
         )
 
     @cached_property
@@ -89,6 +108,7 @@ class Columns:
         slices, start = {}, 0
         for name in self.names:
             width = len(self.levels[name]) - 1 if name in self.levels else 1
+            width *= name not in self.unencoded
             slices[name] = slice(start, start + width)
             start += width
         return slices
@@ -101,6 +121,8 @@ class Columns:
         """A checked frame as (rows, width) floats, with a dummy for every level but the first."""
         matrix = np.empty((len(frame), self.width), order="F")  # filled a column at a time
         for name, place in self.slices.items():
+            if name in self.unencoded:
+                continue
             if name in self.levels:
                 codes = frame[name].cat.codes.to_numpy()
                 matrix[:, place] = codes[:, None] == np.arange(1, len(self.levels[name]))
@@ -114,6 +136,38 @@ class Columns:
             )
         return matrix
 
+    def regressors(self, frame: pd.DataFrame, covariates: pd.DataFrame) -> np.ndarray:
+        """`matrix`, or else the `terms`, which may also read the covariates of the same rows."""
+        if not self.terms:
+            return self.matrix(frame)
+        raw = {
+            str(name): column.reset_index(drop=True)
+            for part in (covariates, frame)
+            for name, column in part.items()
+        }
+        return np.hstack(
+            [
+                self.matrix(frame)[:, self.slices[name]]
+                if name in self.names
+                else made(recipe, raw).to_numpy()[:, None]
+                for name, recipe in self.terms.items()
+            ]
+        )
+
+    @property
+    def asked(self) -> tuple[str, ...]:
+        """The columns that a query gives."""
+        return self.sources.names if self.sources else tuple(n for n in self.names if n not in self.latent)
+
+    def following(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """With each derived column made afresh from the raw ones."""
+        raw = {str(name): column for name, column in rows.items()}
+        rows = rows.copy(deep=False)
+        for name, recipe in self.derived.items():
+            values = made(recipe, raw)
+            rows[name] = self._as_levels(name, values) if name in self.levels else values
+        return rows
+
     def check_together(self, rows: pd.DataFrame, changed: pd.DataFrame) -> None:
         """Refuse to set a year but not its square, which would put the rows far from any data."""
         if not self.remainders:
@@ -126,7 +180,10 @@ class Columns:
 
     def frame(self, query: Any) -> pd.DataFrame:
         """A scalar, list, array, dict, column or data frame as a checked frame with these columns."""
-        table = self._arranged(as_pandas(query))
+        query = as_pandas(query)
+        if self.sources or self.latent:
+            return self._completed(query)
+        table = self._arranged(query)
         if len(table) == 0:
             raise InputError(f"the query for {self._listing()} has no rows. Give at least one.")
         checked = {name: self.values(name, table[name]) for name in self.names}
@@ -139,6 +196,15 @@ class Columns:
             row = int(np.argmax(column.isna().to_numpy()))
             raise InputError(f"column {name!r}, row {row} of the query: a missing value. Give a value.")
         return self._as_levels(name, column) if name in self.levels else self._as_numbers(name, column)
+
+    def _completed(self, query: Any) -> pd.DataFrame:
+        noted = query.attrs.get("columns") if isinstance(query, pd.DataFrame) else None
+        if noted and tuple(query.columns) == noted.names == self.names and not set(self.asked) <= set(query):
+            return query.reset_index(drop=True)  # a sample's own instruments, which keep no raw columns
+        rows = self.following((self.sources or replace(self, names=self.asked, latent=())).frame(query))
+        for name in self.latent:
+            rows[name] = query[name].to_numpy() if noted and name in query else np.nan
+        return rows[list(self.names)]
 
     def _listing(self) -> str:
         return ", ".join(map(repr, self.names)) or "no columns"
@@ -234,6 +300,10 @@ class Columns:
                 f"Use {level_text(pair[0])} or {level_text(pair[1])}."
             )
         return numbers
+
+
+def _listed(recipes: dict[str, Recipe]) -> list[Any]:
+    return [[name, list(map(list, recipe))] for name, recipe in recipes.items()]
 
 
 def _as_array(values: Any) -> np.ndarray:

@@ -28,7 +28,7 @@ _RANKED_DOSES = 500
 _BANDED_ROWS = 100
 _BY_GROUP = (
     "For effects by group, keep the group's own column as a covariate and use `among` (--among g=1), "
-    "or fit each group by itself (--rows g=1)."
+    "or fit each group by itself (--rows g=1). For a linear method's interaction, write x + x:g in a formula."
 )
 _CURVE = "DIV fits the curve itself, so give the treatment once, in the form that you want effects in."
 

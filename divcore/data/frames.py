@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from divcore.data.limits import MAX_ROWS, ONE_WAY
+from divcore.data.limits import MAX_ROWS
 from divcore.errors import InputError
 
 ROLES = {"y": "outcome", "x": "treatment", "z": "instrument", "w": "covariate"}
+_OPTIONAL = ("w", "fixed_effects")
 _NATIVE = ("builtins", "numpy", "pandas")
 
 
@@ -81,11 +82,19 @@ def role_tables(given: Mapping[str, Any]) -> tuple[dict[str, pd.DataFrame], set[
             raise InputError(f"{role} is None. Give at least one {ROLES[role]}.")
     given = {role: _labelled(role, as_pandas(data)) for role, data in given.items() if data is not None}
     frames = {role: _as_frame(role, data) for role, data in given.items()}
-    frames = {role: frame for role, frame in frames.items() if role != "w" or frame.shape[1]}
+    frames = {role: frame for role, frame in frames.items() if role not in _OPTIONAL or frame.shape[1]}
     _check_alignment(given, frames)
     frames.setdefault("w", pd.DataFrame(index=frames["y"].index))
-    _check_names(frames)
+    check_names(frames)
     return frames, {role for role, data in given.items() if _has_names(data)}
+
+
+def as_table(data: Any) -> pd.DataFrame:
+    """A data frame of any library, or a dict of columns."""
+    data = _labelled("data", as_pandas(data))
+    if not isinstance(data, pd.DataFrame):
+        raise InputError("a formula needs data with named columns. Give a data frame, or a dict of columns.")
+    return _as_frame("data", data)
 
 
 def _labelled(role: str, data: Any) -> Any:
@@ -123,9 +132,11 @@ def _as_frame(role: str, data: Any) -> pd.DataFrame:
             raise InputError(f"{role} has {array.ndim} dimensions. Give a column, or rows by columns.")
         frame = pd.DataFrame(array)
     width = frame.shape[1]
-    if width > 1 and role == "clusters":
-        raise InputError(f"clusters has {width} columns, and {ONE_WAY}.")
-    if (width == 0 and role != "w") or (width != 1 and role in ("weights", "clusters")):
+    if width > 2 and role == "clusters":
+        raise InputError(f"clusters has {width} columns. Give one or two.")
+    if role in ("clusters", "fixed_effects") and frame.columns.has_duplicates:
+        raise InputError(f"{role} has two columns of one name. Give each once.")
+    if (width == 0 and role not in _OPTIONAL) or (width != 1 and role in ("weights", "frequencies")):
         raise InputError(f"{role} has {width} columns. Give one.")
     if len(frame) > MAX_ROWS:
         raise InputError(f"{role} has {len(frame):,} rows, and the limit is {MAX_ROWS:,}. Use a subsample.")
@@ -151,7 +162,7 @@ def _check_alignment(given: Mapping[Any, Any], frames: dict[Any, pd.DataFrame]) 
             )
 
 
-def _check_names(frames: dict[str, pd.DataFrame]) -> None:
+def check_names(frames: dict[str, pd.DataFrame]) -> None:
     roles: dict[str, str] = {}
     for role, word in ROLES.items():
         for name in frames[role].columns:

@@ -1,5 +1,6 @@
 """From a file and its column roles to a checked Sample, with a record of how it was read."""
 
+import itertools
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -9,11 +10,15 @@ from typing import Any
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
+from divcore.data.columns import Columns
 from divcore.data.files.table import Table, read_table
+from divcore.data.formula import parse_formula
 from divcore.data.frames import ROLES
 from divcore.data.rare_levels import FEWEST_NAMED, aliases, column_aliases
+from divcore.data.rows import GROUPINGS
 from divcore.data.sample import Sample, make_sample
 from divcore.data.selection import selected
+from divcore.data.terms import formula_sample
 from divcore.data.values import first_row, is_categorical, kind_of, level_text, missing_codes
 from divcore.errors import InputError
 
@@ -31,12 +36,15 @@ class Ingested:
 def ingest(
     path: str | Path,
     *,
-    outcome: Sequence[str],
-    treatment: Sequence[str],
-    instrument: Sequence[str],
+    outcome: Sequence[str] | None = None,
+    treatment: Sequence[str] | None = None,
+    instrument: Sequence[str] | None = None,
     covariates: Sequence[str] = (),
     weights: str | None = None,
-    clusters: str | None = None,
+    clusters: str | Sequence[str] | None = None,
+    formula: str | None = None,
+    fixed_effects: Sequence[str] | None = None,
+    frequencies: str | None = None,
     categorical: Sequence[str] = (),
     ordered: Mapping[str, Sequence[str]] | None = None,
     rows: Mapping[str, Any] | None = None,
@@ -46,16 +54,30 @@ def ingest(
 ) -> Ingested:
     """Read the named columns, select `rows`, drop incomplete ones and check the rest.
 
-    Columns keep the names given here, whatever their letter case in the file. Every problem is an
-    InputError that starts with the file's path.
+    Columns keep the names given here, whatever their letter case in the file. A `formula` takes the place
+    of the four roles. Every problem is an InputError that starts with the file's path.
     """
     rows, ordered = rows or {}, ordered or {}
     declared = [*categorical, *ordered]
-    roles = dict(zip(ROLES, (outcome, treatment, instrument, covariates), strict=True))
-    extras = {role: name for role, name in (("weights", weights), ("clusters", clusters)) if name is not None}
+    roles = dict(zip(ROLES, (outcome or (), treatment or (), instrument or (), covariates), strict=True))
+    given = {
+        "weights": weights,
+        "clusters": clusters,
+        "fixed_effects": fixed_effects,
+        "frequencies": frequencies,
+    }
+    extras = {
+        role: [names] if isinstance(names, str) else list(names) for role, names in given.items() if names
+    }
     used = [name for names in roles.values() for name in names]
-    wanted = list(dict.fromkeys([*used, *extras.values(), *declared, *rows]))
-    labels = {*declared, *({clusters} - {*used, *rows} if clusters else ())}
+    groupings = [name for role in GROUPINGS for name in extras.get(role, ())]
+    if formula:
+        parsed = parse_formula(formula)
+        used, groupings = parsed.names(), groupings + parsed.groupings
+        categorical = [*categorical, *(name for name in parsed.categories if name not in declared)]
+        declared = [*categorical, *ordered]
+    wanted = list(dict.fromkeys([*used, *itertools.chain(*extras.values()), *groupings, *declared, *rows]))
+    labels = {*declared, *(set(groupings) - {*used, *rows, weights, frequencies})}
     try:
         table = read_table(Path(path), wanted, labels, declared, sheet, encoding, missing)
         frame = _declared(table.frame, categorical)
@@ -66,10 +88,11 @@ def ingest(
         with warnings.catch_warnings():
             # What make_sample warns of goes into the record.
             warnings.simplefilter("ignore", UserWarning)
-            sample = make_sample(
-                **{role: frame[list(names)] for role, names in roles.items()},
-                **{role: frame[name] for role, name in extras.items()},
-            )
+            if formula:
+                sample = formula_sample(formula, frame, **extras)
+                roles = {role: _terms(sample, role) for role in ROLES}
+            else:
+                sample = make_sample(**{role: frame[list(names)] for role, names in (roles | extras).items()})
         doubts = _doubts(sample, weights)
         if doubts and missing is None:
             name, doubt = next(iter(doubts.items()))
@@ -79,7 +102,9 @@ def ingest(
             )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    reading = {"rows_in_file": len(table.frame), "rows_selected": len(frame), "rows_used": len(sample)}
+    reading = {"rows_in_file": len(table.frame), "rows_selected": len(frame), "rows_used": sample.given_rows}
+    reading |= {"singletons": sample.singletons} if sample.fixed_effects else {}
+    reading |= {"observations": len(sample)} if frequencies else {}
     return Ingested(
         sample,
         {
@@ -87,6 +112,12 @@ def ingest(
             "columns": pd.DataFrame(_column_records(sample, table, roles, extras, doubts)),
         },
     )
+
+
+def _terms(sample: Sample, role: str) -> list[str]:
+    """Those that a formula gave this role, left out or not, and the raw columns kept beside them."""
+    columns = Columns.of(getattr(sample, role))
+    return list(dict.fromkeys([*columns.given, *columns.names]))
 
 
 def _doubts(sample: Sample, weights: str | None) -> dict[str, str]:
@@ -132,7 +163,7 @@ def _column_records(
     sample: Sample,
     table: Table,
     roles: Mapping[str, Sequence[str]],
-    extras: dict[str, str],
+    extras: dict[str, list[str]],
     doubts: dict[str, str],
 ) -> list[dict[str, Any]]:
     read_as = {
@@ -141,9 +172,13 @@ def _column_records(
         for name in names
     }
     if sample.weights is not None:
-        read_as[extras["weights"], "weights"] = "sampling weights; zero counts as missing"
-    if sample.clusters is not None:
-        read_as[extras["clusters"], "clusters"] = f"{sample.clusters.max() + 1:,} clusters"
+        read_as[extras["weights"][0], "weights"] = "sampling weights; zero counts as missing"
+    for name in extras.get("frequencies", ()):
+        read_as[name, "frequencies"] = f"counts that add up to {len(sample):,} rows"
+    for name, codes in sample.fixed_effects.items():
+        read_as[name, "fixed effects"] = f"{codes.max() + 1:,} levels, absorbed"
+    for name in extras.get("clusters", ()):
+        read_as[name, "clusters"] = f"{sample.cluster_counts[name]:,} clusters"
 
     def hint(name: str, text: str) -> str | None:
         is_code = name in table.labelled and text.endswith("number")
@@ -159,7 +194,9 @@ def _column_records(
             "role": role,
             "read_as": text,
             "missing": sample.missing.get(name, 0),
-            "note": "; ".join(filter(None, (sample.dropped.get(name), table.notes[name], hint(name, text)))),
+            "note": "; ".join(
+                filter(None, (sample.dropped.get(name), table.notes.get(name), hint(name, text)))
+            ),
         }
         for (name, role), text in read_as.items()
     ]
@@ -168,6 +205,8 @@ def _column_records(
 def _read_as(sample: Sample, role: str, name: str) -> str:
     column = getattr(sample, role)[name]
     kind = kind_of(column)
+    if name in Columns.of(getattr(sample, role)).unencoded:
+        return "only through the formula's terms"
     if name in sample.outcome_levels:
         hidden = aliases(levels := sample.outcome_levels[name], column)
         coding = ", ".join(f"{hidden.get(level, repr(level))} as {code}" for code, level in enumerate(levels))

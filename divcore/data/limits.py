@@ -8,4 +8,3 @@ MAX_ENCODED_CELLS = 500_000_000
 MAX_FILE_BYTES = 4 * 2**30
 MAX_WORKBOOK_BYTES = 200 * 2**20
 MAX_FILE_COLUMNS = 20_000
-ONE_WAY = "two-way clustering is not supported. Give one column: the coarser, if one lies within the other"

@@ -108,9 +108,10 @@ def effective_count(sizes: np.ndarray) -> float:
 
 def effective_clusters(sample: Sample) -> float:
     """The clusters that an interval may count on: all of them, unless they are very uneven. 0 for none."""
-    if sample.clusters is None:
-        return 0
-    sizes = np.bincount(sample.clusters, sample.weights)
+    return min((_even_count(np.bincount(codes, sample.weights)) for codes in sample.clusterings), default=0)
+
+
+def _even_count(sizes: np.ndarray) -> float:
     # A cluster's sum varies as its size if its rows are independent, and as the square if they are alike. The
     # factor and the floor were set by simulation.
     return min(len(sizes), max(round(1 + 1.5 * (effective_count((sizes / sizes.max()) ** 1.5) - 1), 2), 2.3))

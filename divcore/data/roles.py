@@ -1,10 +1,12 @@
 """Whether the columns can play their roles: refuses what IV cannot answer, finds what is redundant."""
 
 import copy
+from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 
+from divcore.data.absorption import ABSORBED
 from divcore.data.collinearity import Span, triangular_factor
 from divcore.data.columns import Columns, Term
 from divcore.data.derived import check_derived
@@ -19,7 +21,9 @@ Redundancy = tuple[dict[str, str], dict[str, list[Term]]]
 _EXACT = 1e-11
 
 
-def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> Redundancy:
+def redundant_columns(
+    y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame, are_terms: bool = False
+) -> Redundancy:
     """Covariates and instruments that add nothing, or little. The frames are typed and complete."""
     for role, frame in (("outcome", y), ("treatment", x), ("instrument", z)):
         for name in frame.columns:
@@ -30,8 +34,50 @@ def redundant_columns(y: pd.DataFrame, x: pd.DataFrame, z: pd.DataFrame, w: pd.D
     constant = {name: "constant covariate" for name in w.columns if _is_constant(w[name])}
     w = w.drop(columns=list(constant))
     dropped, remainders = _collinear(y, x, _finest_first(z), _finest_first(w))
-    check_derived(x, z, w)
+    if not are_terms:
+        check_derived(x, z, w)
     return constant | dropped, remainders
+
+
+def absorbed_columns(
+    columns: dict[str, Columns], within: dict[str, np.ndarray], sets: list[str]
+) -> dict[str, str]:
+    """Covariates and instruments that add nothing to the fixed effects. `within` has each role less those."""
+    blocks, rows = [within[role] for role in "wzxy"], len(within["y"])
+    factor, _ = triangular_factor(lambda some: np.hstack([block[some] for block in blocks]), rows)
+    starts = dict(zip("wzxy", np.cumsum([0, *(block.shape[1] for block in blocks)]).tolist(), strict=False))
+    places = {
+        name: range(starts[role] + at.start, starts[role] + at.stop)
+        for role in starts
+        for name, at in columns[role].slices.items()
+    }
+
+    def refuse(role: str, name: str, consequence: str) -> NoReturn:
+        helped = "" if not factor[:, places[name]].any(axis=0).all() else ", with the other columns,"
+        raise InputError(
+            f"the fixed effects ({', '.join(map(repr, sets))}){helped} absorb {role} {name!r}, so "
+            f"{consequence}. Use fixed effects within whose levels it varies."
+        )
+
+    span = Span(factor)
+    dropped = [name for name in columns["w"].names if not span.add(places[name])]
+    given_covariates = copy.deepcopy(span)
+    for name in columns["y"].names:
+        if span.unexplained(places[name][0]) < ABSORBED:
+            refuse("outcome", name, "any effect would come out as zero")
+    for name in columns["x"].names:
+        if len(given_covariates.add(places[name])) < len(places[name]):
+            refuse("treatment", name, "nothing is left for the instrument to move")
+    dropped += [name for name in columns["z"].names if not span.add(places[name])]
+    if set(columns["z"].names) <= set(dropped):
+        refuse("instrument", columns["z"].names[0], "it adds nothing to them")
+    for name in columns["x"].names:
+        if all(map(span.contains, places[name])):
+            raise InputError(
+                f"within the fixed effects the instruments determine treatment {name!r} exactly, so IV would "
+                "silently be OLS. Use an instrument that is a separate source of variation."
+            )
+    return dict.fromkeys(dropped, "absorbed by the fixed effects")
 
 
 def check_clusters(z: pd.DataFrame, clusters: np.ndarray) -> None:
@@ -60,7 +106,7 @@ def _check_size(x: pd.DataFrame, z: pd.DataFrame, w: pd.DataFrame) -> None:
             if len(levels) > rows / 2:
                 raise InputError(
                     f"{role} {name!r} has {len(levels)} levels in {rows} rows, like a row id, and would fit "
-                    "the data by itself. Leave it out, or merge its levels."
+                    "the data by itself. Leave it out, merge its levels, or give it as a fixed effect."
                 )
     width = sum(Columns.of(frame).width for frame in (x, z, w))
     if width > MAX_ENCODED_COLUMNS or width * rows > MAX_ENCODED_CELLS:

@@ -2,6 +2,7 @@
 
 import json
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -10,26 +11,24 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
+from divcore.data.absorption import Absorber, is_nested
 from divcore.data.columns import Columns, Term
 from divcore.data.extremes import cap_strays
 from divcore.data.frames import ROLES, role_tables
-from divcore.data.limits import MIN_ROWS
-from divcore.data.roles import check_clusters, redundant_columns
+from divcore.data.roles import absorbed_columns, check_clusters, redundant_columns
+from divcore.data.rows import GROUPINGS, Rows, usable_rows
 from divcore.data.shape import Shape
 from divcore.data.values import (
     as_numbers,
-    first_row,
     is_categorical,
     kind_of,
-    labels,
-    level_text,
     looks_numeric,
     missing_codes,
-    typed,
 )
 from divcore.errors import InputError
 
-FORMAT = 1
+FORMAT = 2
+_NOTES = ("dropped", "outcome_levels", "missing", "capped", "singletons", "given_rows", "cluster_counts")
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +39,9 @@ class Sample:
     gives the reason for each redundant column left out, `outcome_levels` what 0, 1, ... stand for in an
     outcome that had levels, `missing` how many rows each column lacked, and `capped` what was done to stray
     values of an instrument.
+
+    `fixed_effects` and `second_clusters` are codes too; `clusters` is the way with fewer. Frequencies have
+    become repeated rows, of which the user gave `given_rows`, not counting the `singletons` left out.
     """
 
     y: pd.DataFrame
@@ -52,6 +54,11 @@ class Sample:
     outcome_levels: dict[str, list[str]] = field(default_factory=dict)
     missing: dict[str, int] = field(default_factory=dict)
     capped: dict[str, str] = field(default_factory=dict)
+    fixed_effects: dict[str, np.ndarray] = field(default_factory=dict)
+    second_clusters: np.ndarray | None = None
+    singletons: int = 0
+    given_rows: int = 0
+    cluster_counts: dict[str, int] = field(default_factory=dict)  # by column, for reports
 
     def __len__(self) -> int:
         return len(self.y)
@@ -60,8 +67,69 @@ class Sample:
         """These rows (positions or a mask). Levels stay, even those that no row has any more."""
         frames = {role: getattr(self, role).iloc[rows].reset_index(drop=True) for role in ROLES}
         weights = None if self.weights is None else self.weights[rows]
-        clusters = None if self.clusters is None else pd.factorize(self.clusters[rows])[0]
-        return replace(self, **frames, weights=weights, clusters=clusters)
+        first, second, *_ = [pd.factorize(codes[rows])[0] for codes in self.clusterings] + [None, None]
+        sets = {name: pd.factorize(codes[rows])[0] for name, codes in self.fixed_effects.items()}
+        return replace(
+            self, **frames, weights=weights, clusters=first, second_clusters=second, fixed_effects=sets
+        )
+
+    def some(self, count: int) -> Self:
+        """About this many rows, always the same. The finest fixed effects keep their levels whole."""
+        rng = np.random.default_rng(0)
+        if not self.fixed_effects:
+            return self.take(rng.choice(len(self), count, replace=False))
+        codes = max(self.fixed_effects.values(), key=np.max)
+        levels = codes.max() + 1
+        return self.take(np.flatnonzero((rng.permutation(levels) < levels * count / len(self))[codes]))
+
+    def with_covariates(self, added: pd.DataFrame, encoded: bool = True, latent: bool = False) -> Self:
+        """With more columns in `w`. See `Columns` for those that are not encoded, and latent ones."""
+        before, names = Columns.of(self.w), tuple(added.columns)
+        w = pd.concat([self.w, added], axis=1)
+        replace(
+            before,
+            names=before.names + names,
+            pairs=before.pairs | Columns.of(added).pairs,
+            unencoded=before.unencoded + names * (not encoded),
+            latent=before.latent + names * latent,
+        ).describe(w)
+        return replace(self, w=w)
+
+    @property
+    def clusterings(self) -> list[np.ndarray]:
+        return [codes for codes in (self.clusters, self.second_clusters) if codes is not None]
+
+    @cached_property
+    def absorber(self) -> Absorber | None:
+        sets = list(self.fixed_effects.values())
+        return Absorber(sets, self.weights, self.clusterings) if sets else None
+
+    def matrix(self, role: str) -> np.ndarray:
+        """A role's columns as a linear model reads them: treatments as a formula's terms, if it has any."""
+        frame = getattr(self, role)
+        return Columns.of(frame).regressors(frame, self.w)
+
+    def with_terms(self) -> Self:
+        """With a formula's terms in place of the raw treatments, for checks of a linear model."""
+        columns = Columns.of(self.x)
+        if not columns.terms:
+            return self
+        names = [
+            f"{name}{f' {dummy + 1}' if dummy else ''} (main term)" if name in columns.names else name
+            for name in columns.terms
+            for dummy in range(max(len(columns.levels.get(name, ())) - 1, 1))
+        ]
+        return replace(self, x=pd.DataFrame(self.matrix("x"), columns=names))
+
+    def adjusted(self, role: str) -> np.ndarray:
+        """`matrix`, less any fixed effects. It must not be changed in place."""
+        return self.within[role] if self.absorber else self.matrix(role)
+
+    @cached_property
+    def within(self) -> dict[str, np.ndarray]:
+        """Each role's `matrix` less its fixed effects."""
+        assert self.absorber
+        return {role: self.absorber.within(self.matrix(role)) for role in ROLES}
 
     @cached_property
     def shape(self) -> Shape:
@@ -76,6 +144,9 @@ class Sample:
             covariate_width=Columns.of(self.w).width,
             weighted=self.weights is not None,
             clustered=self.clusters is not None,
+            two_way=self.second_clusters is not None,
+            fixed_effects=tuple(int(codes.max()) + 1 for codes in self.fixed_effects.values()),
+            treatment_terms=self.matrix("x").shape[1] if Columns.of(self.x).terms else 0,
             mass_point=any(
                 _has_mass_point(self.y[name].to_numpy())
                 for name in self.y
@@ -87,16 +158,16 @@ class Sample:
         """Write one safetensors file. The same sample always gives the same bytes."""
         from safetensors.numpy import save
 
-        arrays = {"weights": self.weights, "clusters": self.clusters}
+        arrays = {"weights": self.weights, "clusters": self.clusters, "second_clusters": self.second_clusters}
+        arrays |= {f"fixed{place}": codes for place, codes in enumerate(self.fixed_effects.values())}
         for role in ROLES:
             for place, (_, column) in enumerate(getattr(self, role).items()):
                 arrays[f"{role}{place}"] = as_numbers(column)
         header = {
             "format": FORMAT,
             "columns": {role: Columns.of(getattr(self, role)).to_json() for role in ROLES},
-            "notes": {
-                name: getattr(self, name) for name in ("dropped", "outcome_levels", "missing", "capped")
-            },
+            "fixed_effects": list(self.fixed_effects),
+            "notes": {name: getattr(self, name) for name in _NOTES},
         }
         present = {name: np.ascontiguousarray(array) for name, array in arrays.items() if array is not None}
         Path(path).write_bytes(save(present, metadata={"sample": json.dumps(header)}))
@@ -118,43 +189,76 @@ class Sample:
                 data[name] = pd.Categorical.from_codes(data[name], pd.Index(levels), name in columns.ordered)
             frames[role] = pd.DataFrame(data, index=pd.RangeIndex(len(arrays["y0"])))
             columns.describe(frames[role])
-        return cls(
-            **frames, weights=arrays.get("weights"), clusters=arrays.get("clusters"), **header["notes"]
-        )
+        sets = {name: arrays[f"fixed{place}"] for place, name in enumerate(header.get("fixed_effects", ()))}
+        frames |= {name: arrays.get(name) for name in ("weights", "clusters", "second_clusters")}
+        return cls(**frames, fixed_effects=sets, **header["notes"])
 
 
-def make_sample(y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clusters: Any = None) -> Sample:
+def make_sample(
+    y: Any,
+    x: Any,
+    z: Any,
+    w: Any = None,
+    weights: Any = None,
+    clusters: Any = None,
+    fixed_effects: Any = None,
+    frequencies: Any = None,
+) -> Sample:
     """Check arrays, dicts of columns, or any library's columns and frames, and bring them into one form.
 
-    Rows with a missing value or a weight of zero, and redundant covariates and instruments, are left
-    out with a warning. Anything else that is wrong raises InputError.
+    Rows with a missing value or a weight of zero, singletons, and redundant covariates and instruments, are
+    left out with a warning. Anything else that is wrong raises InputError.
     """
-    frames, named = role_tables({"y": y, "x": x, "z": z, "w": w, "weights": weights, "clusters": clusters})
-    frames = {role: _map_columns(frames[role], labels if role == "clusters" else typed) for role in frames}
-    frames, missing, rows = _complete_rows(frames)
-    capped = cap_strays(frames["z"], frames["x"], rows)
-    for note in capped.values():
-        warnings.warn(note, stacklevel=2)
+    extras = {"weights": weights, "clusters": clusters, "fixed_effects": fixed_effects}
+    frames, named = role_tables({"y": y, "x": x, "z": z, "w": w, **extras, "frequencies": frequencies})
+    return checked_sample(usable_rows(frames), named)
 
-    for name, doubt in missing_codes(frames[role] for role in frames if role != "clusters").items():
-        warnings.warn(f"In column {name!r}, {doubt}. If it is one, set it to NaN.", stacklevel=2)
+
+def checked_sample(rows: Rows, named: set[str], are_terms: bool = False) -> Sample:
+    """`named` roles have the user's names. If the treatments `are_terms`, one may be made from another."""
+    frames = rows.frames
+    capped = cap_strays(frames["z"], frames["x"], rows.labels)
+    for note in capped.values():
+        warnings.warn(note, stacklevel=3)
+    for name, doubt in missing_codes(frames[role] for role in (*ROLES, "weights") if role in frames).items():
+        warnings.warn(f"In column {name!r}, {doubt}. If it is one, set it to NaN.", stacklevel=3)
     outcome_levels = _code_outcomes(frames["y"])
-    dropped, remainders = redundant_columns(*(frames[role] for role in ROLES))
-    if dropped:
-        reasons = "; ".join(f"{name!r} ({reason})" for name, reason in dropped.items())
-        warnings.warn(f"Left out redundant columns: {reasons}.", stacklevel=2)
-    codes = _cluster_codes(frames["clusters"].iloc[:, 0]) if "clusters" in frames else None
-    if codes is not None:
-        check_clusters(frames["z"], codes)
-    return Sample(
-        **{role: _described(frames[role], dropped, remainders, role in named) for role in ROLES},
-        weights=frames["weights"].iloc[:, 0].to_numpy(copy=True) if "weights" in frames else None,
-        clusters=codes,
-        dropped=dropped,
-        outcome_levels=outcome_levels,
-        missing=missing,
-        capped=capped,
+    dropped, remainders = redundant_columns(frames["y"], frames["x"], frames["z"], frames["w"], are_terms)
+    ways, sets = (
+        {str(n): c.to_numpy() for n, c in frames.get(role, pd.DataFrame()).items()} for role in GROUPINGS
     )
+    first, second = _clusterings(ways)
+
+    def without(dropped: dict[str, str]) -> Sample:
+        terms = {
+            name: [term for term in terms if term[0] not in dropped] for name, terms in remainders.items()
+        }
+        return Sample(
+            **{role: described(frames[role], dropped, terms, role in named) for role in ROLES},
+            weights=frames["weights"].iloc[:, 0].to_numpy(copy=True) if "weights" in frames else None,
+            clusters=first,
+            dropped=dropped,
+            outcome_levels=outcome_levels,
+            missing=rows.missing,
+            capped=capped,
+            fixed_effects=sets,
+            second_clusters=second,
+            singletons=rows.singletons,
+            given_rows=rows.given,
+            cluster_counts={name: int(codes.max()) + 1 for name, codes in ways.items()},
+        )
+
+    sample = without(dropped)
+    if sample.absorber:
+        columns = {role: Columns.of(getattr(sample, role)) for role in ROLES}
+        if absorbed := absorbed_columns(columns, sample.within, list(sample.fixed_effects)):
+            sample = without(dropped | absorbed)
+    if sample.dropped:
+        reasons = "; ".join(f"{name!r} ({reason})" for name, reason in sample.dropped.items())
+        warnings.warn(f"Left out redundant columns: {reasons}.", stacklevel=3)
+    for codes in sample.clusterings:
+        check_clusters(frames["z"], codes)
+    return sample
 
 
 def _has_mass_point(values: np.ndarray) -> bool:
@@ -163,44 +267,6 @@ def _has_mass_point(values: np.ndarray) -> bool:
         (values == value).mean() > 0.2
         for value in np.quantile(values, [0.2, 0.4, 0.6, 0.8], method="nearest")
     )
-
-
-def _map_columns(frame: pd.DataFrame, change: Any) -> pd.DataFrame:
-    columns = {name: change(column).array for name, column in frame.items()}
-    return pd.DataFrame(columns, index=frame.index, copy=False)
-
-
-def _complete_rows(
-    frames: dict[str, pd.DataFrame],
-) -> tuple[dict[str, pd.DataFrame], dict[str, int], pd.Index]:
-    lacking = {name: frame[name].isna().to_numpy() for frame in frames.values() for name in frame.columns}
-    if "weights" in frames:
-        weights = frames["weights"].iloc[:, 0]
-        if is_categorical(weights) or (weights < 0).any():
-            wrong = weights.notna() if is_categorical(weights) else weights < 0
-            raise InputError(f"{first_row(weights, wrong)}: a weight must be a number, zero or more.")
-        lacking[str(weights.name)] = ~(weights > 0).to_numpy()
-    missing = {name: int(rows.sum()) for name, rows in lacking.items() if rows.any()}
-    keep = ~np.logical_or.reduce(list(lacking.values()))
-    counts = ", ".join(f"{name!r} lacks {count:,}" for name, count in missing.items())
-    if keep.sum() < MIN_ROWS:
-        raise InputError(
-            f"only {keep.sum()} of {len(keep):,} rows are complete{f' ({counts})' if counts else ''}. "
-            f"At least {MIN_ROWS} are needed."
-        )
-    if missing:
-        warnings.warn(
-            f"Left out {(~keep).sum():,} of {len(keep):,} rows as incomplete: {counts}.", stacklevel=3
-        )
-    return {role: _kept_rows(frame, keep) for role, frame in frames.items()}, missing, frames["z"].index[keep]
-
-
-def _kept_rows(frame: pd.DataFrame, keep: np.ndarray) -> pd.DataFrame:
-    """A copy, so that the user may go on to change the data. Levels that no row has any more are gone."""
-    kept = (frame.copy() if keep.all() else frame[keep]).reset_index(drop=True)
-    for name in Columns.of(kept).levels:
-        kept[name] = kept[name].cat.remove_unused_categories()
-    return kept
 
 
 def _code_outcomes(y: pd.DataFrame) -> dict[str, list[str]]:
@@ -228,19 +294,20 @@ def _code_outcomes(y: pd.DataFrame) -> dict[str, list[str]]:
     return coded
 
 
-def _cluster_codes(column: pd.Series) -> np.ndarray:
-    codes, distinct = pd.factorize(column)
-    if column.dtype.kind not in "biuf":
-        # As in a file, 7 and "7 " are one label.
-        merged, distinct = pd.factorize(pd.Index([level_text(label).strip() for label in distinct]))
-        codes = merged[codes]
-    if len(distinct) < 2:
-        raise InputError(f"column {column.name!r} puts all rows in one cluster. Give at least two, or none.")
-    return codes.astype(np.int64)
+def _clusterings(columns: dict[str, np.ndarray]) -> tuple[np.ndarray | None, np.ndarray | None]:
+    """The way with fewer clusters, then the other, unless that lies within the first and so adds nothing."""
+    for name, codes in columns.items():
+        if not codes.any():
+            raise InputError(f"column {name!r} puts all rows in one cluster. Give at least two, or none.")
+    ways = sorted(columns.values(), key=np.max)
+    return ways[0] if ways else None, ways[1] if len(ways) > 1 and not is_nested(*ways[::-1]) else None
 
 
-def _described(
-    frame: pd.DataFrame, dropped: dict[str, str], remainders: dict[str, list[Term]], named: bool
+def described(
+    frame: pd.DataFrame,
+    dropped: Collection[str] = (),
+    remainders: dict[str, list[Term]] | None = None,
+    named: bool = True,
 ) -> pd.DataFrame:
     """The frame without its dropped columns, carrying what its rows cannot show."""
     kept = frame.drop(columns=[name for name in frame.columns if name in dropped])
@@ -249,7 +316,7 @@ def _described(
         for name, column in kept.items()
         if not is_categorical(column) and kind_of(column) == "binary"
     }
-    own = {name: terms for name, terms in remainders.items() if name in kept}
+    own = {name: terms for name, terms in (remainders or {}).items() if name in kept}
     columns = replace(Columns.of(kept), pairs=pairs, given=tuple(frame.columns), named=named, remainders=own)
     columns.describe(kept)
     return kept

@@ -21,6 +21,9 @@ class Shape:
     weighted: bool = False
     clustered: bool = False
     mass_point: bool = False  # over a fifth of the rows share one value of a continuous outcome
+    two_way: bool = False  # clustered in two ways
+    fixed_effects: tuple[int, ...] = ()  # the levels of each set
+    treatment_terms: int = 0  # the columns that a formula makes of the treatments, if it changes them
 
     def to_json(self) -> dict[str, Any]:
         return {

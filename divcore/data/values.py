@@ -212,7 +212,8 @@ def _with_text_levels(column: pd.Series) -> pd.Series:
     if len(levels) > MAX_LEVELS:
         raise InputError(
             f"column {column.name!r} has {len(levels):,} levels (first: {levels[0]!r}), and the limit is "
-            f"{MAX_LEVELS}. Merge levels or give numbers; a row id belongs in no role."
+            f"{MAX_LEVELS}. Give it as a fixed effect, merge levels or give numbers; a row id belongs in no "
+            "role."
         )
     if len(set(levels)) < len(levels):
         raise InputError(f"column {column.name!r} spells one level as a number and as text. Choose one.")

@@ -29,13 +29,6 @@ def cluster_sums(scores: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
     return sparse.csr_array((np.ones(len(scores)), (clusters, np.arange(len(scores))))) @ scores
 
 
-def sandwich(gram: np.ndarray, scores: np.ndarray, clusters: np.ndarray | None, rank: int) -> np.ndarray:
-    """The HC1 or CR1 covariance of a regression's slopes. `rank` counts all its regressors."""
-    rows, sums, bread = len(scores), cluster_sums(scores, clusters), np.linalg.inv(gram)
-    correction = (rows - 1) / (rows - rank) * len(sums) / (len(sums) - 1)
-    return correction * bread @ (sums.T @ sums) @ bread
-
-
 def orthonormal(matrix: np.ndarray, shortest: float) -> np.ndarray:
     """A basis for columns of length one at most, without directions in which they reach under `shortest`."""
     values, vectors = np.linalg.eigh(matrix.T @ matrix)
@@ -62,6 +55,22 @@ class Projection:
         terms /= np.where(lengths > 0, lengths, 1)
         self._basis = orthonormal(terms, 1e-10)
         self.rank = self._basis.shape[1] + 1
+
+    @classmethod
+    def of(cls, sample: Sample, terms: np.ndarray | None = None) -> "Projection":
+        """On the covariates, or on `terms` made of them, for targets that are `sample.adjusted`."""
+        if terms is None:
+            terms = standardised(sample.adjusted("w"))
+        elif sample.absorber:
+            terms = sample.absorber.within(terms)
+        projection = cls(terms, row_weights(sample))
+        projection.rank += sample.absorber.spent if sample.absorber else 0
+        return projection
+
+    @property
+    def leverages(self) -> np.ndarray:
+        """Of each row, beyond the intercept's."""
+        return np.einsum("ij,ij->i", self._basis, self._basis)
 
     def residuals(self, targets: np.ndarray) -> np.ndarray:
         targets = self._centred(targets)

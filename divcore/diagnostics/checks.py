@@ -11,6 +11,7 @@ from divcore.data.columns import Columns
 from divcore.data.margins import effective_clusters
 from divcore.data.sample import Sample
 from divcore.diagnostics import linear_iv
+from divcore.diagnostics.effective_f import effective_f_findings
 from divcore.diagnostics.finding import Finding, as_table, not_computed
 from divcore.diagnostics.relevance import LEVEL, Relevance, instrument_relevance
 from divcore.diagnostics.support import Support, treatment_support
@@ -23,7 +24,8 @@ FAR_OUTSIDE = 0.2
 def diagnose(sample: Sample) -> dict[str, pd.DataFrame]:
     """The tables "diagnostics" (one row a check), "support" and "weak_instrument_sets"."""
     relevance, data = instrument_relevance(sample), linear_iv.Partialled.of(sample)
-    findings = [*_relevance(relevance), *_first_stage(data, relevance), *_counts(sample, data)]
+    findings = [*_relevance(relevance), *_first_stage(data, relevance), *effective_f_findings(data)]
+    findings += _counts(sample, data)
     for name, meaning in sample.capped.items():
         findings.append(Finding("extreme value", name, math.nan, math.nan, "warning", meaning))
     treatments, supports = Columns.of(sample.x), []
@@ -154,6 +156,8 @@ def _confidence_set(rows: pd.DataFrame, several: bool) -> Finding:
 
 def _overidentification(data: linear_iv.Partialled, place: int, outcome: str) -> Finding:
     check = "over-identification"
+    if data.instruments.second is not None:
+        return not_computed(check, outcome, "Hansen's J is not computed with two-way clusters.")
     enough = data.instruments.units > data.instruments.width
     statistic, p_value = linear_iv.hansen_j(data, place) if enough else (math.nan,) * 2
     if math.isnan(statistic):

@@ -11,7 +11,7 @@ from divcore.data.columns import Columns
 from divcore.data.rare_levels import column_aliases
 from divcore.data.sample import Sample
 from divcore.data.values import is_categorical
-from divcore.diagnostics.adjustment import Projection, row_weights, standardised
+from divcore.diagnostics.adjustment import Projection, standardised
 from divcore.diagnostics.wald import Wald
 
 Intervals = list[tuple[float, float]]
@@ -21,7 +21,7 @@ SET_COLUMNS = ["outcome", "treatment", "lower", "upper"]
 
 @dataclass(frozen=True)
 class Partialled:
-    """Y, X and Z less their linear fits on the covariates, times the root of the weights.
+    """Y, X and Z less their linear fits on the covariates and fixed effects, times the root of the weights.
 
     By Frisch and Waugh, unweighted regressions among these give the slopes of the full model. Y and X keep
     their units, and `instruments` holds a basis of Z. `columns` names those of X.
@@ -35,11 +35,13 @@ class Partialled:
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
-        y, x, z, w = (Columns.of(frame).matrix(frame) for frame in (sample.y, sample.x, sample.z, sample.w))
-        covariates, treatments = Projection(standardised(w), row_weights(sample)), Columns.of(sample.x)
+        sample = sample.with_terms()
+        y, x, z = map(sample.adjusted, "yxz")
+        covariates, treatments = Projection.of(sample), Columns.of(sample.x)
         y, x = (covariates.residuals(part) * np.sqrt(covariates.weights)[:, None] for part in (y, x))
         columns = [label for name in treatments.names for label in _labels(sample.x[name])]
-        return cls(y, x, Wald.of(standardised(z), covariates, sample.clusters), list(sample.y), columns)
+        instruments = Wald.of(standardised(z), covariates, sample.clusters, second=sample.second_clusters)
+        return cls(y, x, instruments, list(sample.y), columns)
 
 
 def _labels(treatment: pd.Series) -> list[str]:
@@ -66,7 +68,7 @@ def anderson_rubin(data: Partialled, outcome: int, column: int, level: float = S
         first = wald.basis.T @ others
         pair -= others @ np.linalg.lstsq(first, wald.basis.T @ pair)[0]
         rest = wald.basis @ np.linalg.qr(first, mode="complete")[0][:, others.shape[1] :]
-        wald = Wald(rest, wald.weights, wald.clusters, wald.spent + others.shape[1])
+        wald = Wald(rest, wald.weights, wald.clusters, wald.spent + others.shape[1], wald.second)
     if not wald.testable:
         return [(-math.inf, math.inf)]
     scale = np.where(pair.std(axis=0) > 0, pair.std(axis=0), 1)

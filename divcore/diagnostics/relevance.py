@@ -15,7 +15,7 @@ import pandas as pd
 from divcore.data.columns import Columns
 from divcore.data.extremes import tamed
 from divcore.data.sample import Sample
-from divcore.diagnostics.adjustment import Projection, flexible_terms, row_weights, standardised
+from divcore.diagnostics.adjustment import Projection, flexible_terms, standardised
 from divcore.diagnostics.wald import Wald
 
 LEVEL = 0.05
@@ -53,10 +53,11 @@ class Relevance:
 
 def instrument_relevance(sample: Sample) -> Relevance:
     """Test, for each treatment, that its distribution given the covariates ignores the instruments."""
+    sample = sample.with_terms()
     for rows in _EARLY_LOOK_ROWS:
         if len(sample) > 3 * rows:
-            some = sample.take(np.random.default_rng(0).choice(len(sample), rows, replace=False))
-            if some.clusters is None or some.clusters.any():
+            some = sample.some(rows)
+            if len(some) > rows / 2 and all(codes.any() for codes in some.clusterings):
                 look = _test(some)
                 if look.p_value < _DECISIVE and all(found.moves == "mean" for found in look.treatments):
                     return look
@@ -64,19 +65,20 @@ def instrument_relevance(sample: Sample) -> Relevance:
 
 
 def _test(sample: Sample) -> Relevance:
-    x, z, w = (Columns.of(frame).matrix(frame) for frame in (sample.x, sample.z, sample.w))
+    x, z, w = sample.adjusted("x"), sample.adjusted("z"), sample.matrix("w")
     bounded_x, bounded_z = standardised(tamed(x)), standardised(tamed(z))
-    linear = Projection(standardised(w), row_weights(sample))
+    linear = Projection.of(sample)
     terms = flexible_terms(w, np.column_stack([bounded_x[:, :4], bounded_z[:, :8]]), linear)
-    flexible = Projection(terms, linear.weights) if w.size else linear
-    first, freedom = _first_stage(standardised(x), standardised(z), linear, flexible, sample.clusters)
+    flexible = Projection.of(sample, terms) if w.size else linear
+    first, freedom = _first_stage(standardised(x), standardised(z), linear, flexible, sample)
     level = LEVEL if freedom < _SCANT_FREEDOM else FURTHER_LEVEL
 
     views: list[_View] = []
     results = []
     for name, place in Columns.of(sample.x).slices.items():
         found = [(p_value, "mean") for p_value in first[place]]
-        if min(found)[0] * len(found) >= LEVEL:
+        # The further tests allow neither for fixed effects nor for a second way of clustering.
+        if min(found)[0] * len(found) >= LEVEL and not sample.absorber and sample.second_clusters is None:
             views = views or _views(bounded_z, terms, flexible, sample.clusters)
             found += [
                 (p_value * len(views) * LEVEL / level, moves)
@@ -95,12 +97,12 @@ def _test(sample: Sample) -> Relevance:
 
 
 def _first_stage(
-    x: np.ndarray, z: np.ndarray, linear: Projection, flexible: Projection, clusters: np.ndarray | None
+    x: np.ndarray, z: np.ndarray, linear: Projection, flexible: Projection, sample: Sample
 ) -> tuple[list[float], float]:
     """Each column's p-value in the linear first stage, or where that is invalid the flexible one."""
     root = np.sqrt(linear.weights)[:, None]
-    straight = Wald.of(z, linear, clusters).shared_out()
-    curved = straight if flexible is linear else _own(z, flexible, clusters)
+    straight = Wald.of(z, linear, sample.clusters, second=sample.second_clusters).shared_out()
+    curved = straight if flexible is linear else _own(z, flexible, sample.clusters, sample.second_clusters)
     instruments = flexible.residuals(straight.basis / root) * root
     p_values = []
     for plain, adjusted in zip((linear.residuals(x) * root).T, (flexible.residuals(x) * root).T, strict=True):
@@ -151,8 +153,10 @@ class _View:
             yield _either(self._curved, wave * self._root) / share, feature
 
 
-def _own(z: np.ndarray, adjustment: Projection, clusters: np.ndarray | None) -> Wald:
-    return Wald.of(z, adjustment, clusters, _MIN_OWN_VARIANCE).shared_out()
+def _own(
+    z: np.ndarray, adjustment: Projection, clusters: np.ndarray | None, second: np.ndarray | None = None
+) -> Wald:
+    return Wald.of(z, adjustment, clusters, _MIN_OWN_VARIANCE, second).shared_out()
 
 
 def _either(wald: Wald, target: np.ndarray) -> float:

@@ -26,6 +26,7 @@ TAIL = 0.01
 # The curve counts as supported while the reach is at least this share of its peak.
 REACH_SHARE = 0.2
 _MAX_CELLS = 20_000_000
+_MAX_ROWS = 100_000
 _GRID_POINTS = 50
 _MAX_GROUPS = 5
 _ROWS_PER_GROUP = 100
@@ -45,15 +46,16 @@ class Support:
 def treatment_support(sample: Sample, name: str) -> Support:
     """For one numeric or two-level treatment."""
     most_rows = _MAX_CELLS // (_GRID_POINTS + Columns.of(sample.w).width + Columns.of(sample.z).width)
-    if len(sample) > most_rows:
-        sample = sample.take(np.random.default_rng(0).choice(len(sample), most_rows, replace=False))
+    if len(sample) > (most_rows := min(most_rows, _MAX_ROWS)):
+        sample = sample.some(most_rows)
     x, weights = as_numbers(sample.x[name]), row_weights(sample)
-    covariates = Projection(standardised(Columns.of(sample.w).matrix(sample.w)), weights)
+    covariates = Projection.of(sample)
     groups = _instrument_groups(sample, x, covariates)
 
     grid = np.unique(np.quantile(x, np.linspace(TAIL, 1 - TAIL, _GRID_POINTS), method="inverted_cdf"))
     grid = grid if len(grid) > 1 else np.array([x.min(), x.max()])
-    dummies = covariates.residuals((groups[:, None] == np.arange(1, groups.max() + 1)).astype(np.float64))
+    dummies = (groups[:, None] == np.arange(1, groups.max() + 1)).astype(np.float64)
+    dummies = covariates.residuals(sample.absorber.within(dummies) if sample.absorber else dummies)
     weighted = dummies * weights[:, None]
     shifts = np.linalg.lstsq(weighted.T @ dummies, weighted.T @ (x[:, None] <= grid[:-1]))[0]
     # Entry j is the reach across the step from grid[j] to grid[j + 1].
@@ -83,7 +85,7 @@ def warn_if_beyond(margins: Margins, x: pd.DataFrame) -> None:
 
 def _instrument_groups(sample: Sample, x: np.ndarray, covariates: Projection) -> np.ndarray:
     """Rows in a few groups, from the instrument values that lower the treatment to those that raise it."""
-    z = standardised(Columns.of(sample.z).matrix(sample.z))
+    z = standardised(sample.adjusted("z"))
     index = z @ np.linalg.lstsq(covariates.residuals(z), x - x.mean())[0] if z.shape[1] > 1 else z[:, 0]
     count = int(np.clip(len(x) // _ROWS_PER_GROUP, 2, _MAX_GROUPS))
     ranks = pd.Series(np.round(index / (index.std() or 1), 9)).rank()

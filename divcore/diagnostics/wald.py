@@ -13,6 +13,7 @@ from scipy import linalg, special
 
 from divcore.data.margins import effective_count
 from divcore.diagnostics.adjustment import Projection, cluster_sums, orthonormal
+from divcore.diagnostics.clustering import meats
 
 # With this many effective clusters an instrument, the usual HC1 or CR1 test is right, and is used as it is.
 AMPLE_UNITS = 80
@@ -23,11 +24,20 @@ _SHARED_NOISE = 0.2
 
 
 class Wald:
-    """Tests that orthonormal instruments, adjusted for `spent` regressors, have no slope on a target."""
+    """Tests that orthonormal instruments, adjusted for `spent` regressors, have no slope on a target.
+
+    With a `second` way of clustering, tests add the covariances of both ways, and so reject too seldom.
+    """
 
     def __init__(
-        self, basis: np.ndarray, weights: np.ndarray, clusters: np.ndarray | None, spent: int
+        self,
+        basis: np.ndarray,
+        weights: np.ndarray,
+        clusters: np.ndarray | None,
+        spent: int,
+        second: np.ndarray | None = None,
     ) -> None:
+        self.second = second
         self.basis, self.weights, self.clusters, self.spent = basis, weights, clusters, spent
         rows, self.width = basis.shape
         traces, squares = _leverages(basis, clusters)
@@ -50,12 +60,17 @@ class Wald:
 
     @classmethod
     def of(
-        cls, instruments: np.ndarray, adjustment: Projection, clusters: np.ndarray | None, own: float = 1e-10
+        cls,
+        instruments: np.ndarray,
+        adjustment: Projection,
+        clusters: np.ndarray | None,
+        own: float = 1e-10,
+        second: np.ndarray | None = None,
     ) -> "Wald":
         """Drops directions of the standardised `instruments` with under `own` of their variance left."""
         root = np.sqrt(adjustment.weights / adjustment.weights.sum())[:, None]
         basis = orthonormal(adjustment.residuals(instruments) * root, math.sqrt(own))
-        return cls(basis, adjustment.weights, clusters, adjustment.rank)
+        return cls(basis, adjustment.weights, clusters, adjustment.rank, second)
 
     def shared_out(self) -> "Wald":
         """Without the directions that one cluster has to itself, as a level with one row does.
@@ -71,7 +86,7 @@ class Wald:
         if not (found := np.vstack(own)).size:
             return self
         rest = self.basis @ linalg.null_space(found)
-        return Wald(rest, self.weights, self.clusters, self.spent + len(found))
+        return Wald(rest, self.weights, self.clusters, self.spent + len(found), self.second)
 
     @property
     def testable(self) -> bool:
@@ -80,8 +95,19 @@ class Wald:
     def regression(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Slopes, and scores whose cross product is their covariance. `target` includes the weights' root."""
         slopes = self.basis.T @ target
-        scores = cluster_sums(self.basis * (target - self.basis @ slopes)[:, None], self.clusters)
-        return slopes, scores * self._inflation[:, None]
+        rows = self.basis * (target - self.basis @ slopes)[:, None]
+        scores = cluster_sums(rows, self.clusters) * self._inflation[:, None]
+        if self.second is not None:
+            scores = np.vstack([scores, cluster_sums(rows, self.second) * self._usual])
+        return slopes, scores
+
+    def usual(self, target: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Slopes, and their HC1, CR1 or two-way covariance."""
+        slopes = self.basis.T @ target
+        usual, positive = meats(
+            self.basis * (target - self.basis @ slopes)[:, None], self.clusters, self.second
+        )
+        return slopes, (usual if (np.linalg.eigvalsh(usual) > 0).all() else positive) * self._usual**2
 
     def critical(self, level: float) -> float:
         """The quadratic form of the slopes above which the test rejects."""
@@ -89,14 +115,14 @@ class Wald:
 
     def usual_f(self, target: np.ndarray) -> float:
         """The HC1 or CR1 statistic, as other software reports it."""
-        slopes, scores = self.regression(target)
-        return _quadratic_form(slopes, scores * (self._usual / self._inflation[:, None])) / max(self.width, 1)
+        return _quadratic_form(*self.usual(target)) / max(self.width, 1)
 
     def p_value(self, target: np.ndarray) -> float:
         """NaN where too few rows or clusters carry the instruments."""
         if not self.testable:
             return math.nan
-        statistic = _quadratic_form(*self.regression(target)) * self._hotelling / self.width
+        slopes, scores = self.regression(target)
+        statistic = _quadratic_form(slopes, scores.T @ scores) * self._hotelling / self.width
         return float(special.fdtrc(self.width, self.freedom, statistic))
 
     def index_p_value(self, target: np.ndarray) -> float:
@@ -126,8 +152,8 @@ class Wald:
         return (cluster_sums(self.basis * np.sqrt(self.weights)[:, None], self.clusters) ** 2).sum(axis=1)
 
 
-def _quadratic_form(slopes: np.ndarray, scores: np.ndarray) -> float:
-    values, vectors = linalg.eigh(scores.T @ scores)
+def _quadratic_form(slopes: np.ndarray, covariance: np.ndarray) -> float:
+    values, vectors = linalg.eigh(covariance)
     if not len(values) or values[0] <= 1e-12 * values[-1]:
         return math.nan
     return float(((slopes @ vectors) ** 2 / values).sum())

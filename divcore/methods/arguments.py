@@ -94,7 +94,7 @@ def points(
 ) -> tuple[list[pd.DataFrame], pd.DataFrame | None]:
     """Checked frames of one length; a single row is repeated to match the others."""
     frames = [treatments.frame(x) for x in xs]
-    if w is not None and not covariates.names:
+    if w is not None and not covariates.asked:
         raise InputError("The model was fitted without covariates, or all were redundant. Leave w out.")
     if w is not None:
         frames.append(covariates.frame(w))

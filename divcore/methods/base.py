@@ -23,6 +23,7 @@ from divcore.data.columns import Columns
 from divcore.data.margins import Margins
 from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
+from divcore.data.terms import formula_sample
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
 from divcore.diagnostics.support import warn_if_beyond, with_support
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
@@ -53,6 +54,9 @@ class Method:
     uses_instrument: ClassVar[bool] = True
     uses_torch: ClassVar[bool] = False
     accepts_weights: ClassVar[bool] = False
+    accepts_fixed_effects: ClassVar[bool] = False
+    accepts_two_way: ClassVar[bool] = False
+    accepts_terms: ClassVar[bool] = False  # a formula's transformations and interactions of a treatment
     has_intervals: ClassVar[bool] = False
     fits_unidentified: ClassVar[bool] = False
     # How many draws a point stand behind the default mean, quantiles and CDF.
@@ -89,11 +93,41 @@ class Method:
         """Why this method cannot handle data of this shape, or None. Overrides call this one too."""
         if shape.weighted and not cls.accepts_weights:
             return "it cannot use sampling weights"
+        if shape.fixed_effects and not cls.accepts_fixed_effects:
+            return "it cannot absorb fixed effects"
+        if shape.two_way and cls.has_intervals and not cls.accepts_two_way:
+            return "its intervals cannot allow for two-way clusters"
+        if shape.treatment_terms and not cls.accepts_terms:
+            return "it cannot use a formula that transforms or interacts a treatment"
         return None
 
-    def fit(self, y: Any, x: Any, z: Any, w: Any = None, weights: Any = None, clusters: Any = None) -> Self:
+    def fit(
+        self,
+        y: Any,
+        x: Any,
+        z: Any,
+        w: Any = None,
+        weights: Any = None,
+        clusters: Any = None,
+        fixed_effects: Any = None,
+        frequencies: Any = None,
+    ) -> Self:
         """Fit to outcomes `y`, treatments `x`, instruments `z` and covariates `w`."""
-        return self.fit_sample(make_sample(y, x, z, w, weights, clusters))
+        return self.fit_sample(make_sample(y, x, z, w, weights, clusters, fixed_effects, frequencies))
+
+    def fit_formula(
+        self,
+        formula: str,
+        data: Any,
+        *,
+        weights: Any = None,
+        clusters: Any = None,
+        fixed_effects: Any = None,
+        frequencies: Any = None,
+    ) -> Self:
+        """Fit "y ~ covariates | fixed effects | x ~ z". The other arguments name columns of `data`."""
+        extras = {"weights": weights, "clusters": clusters, "fixed_effects": fixed_effects}
+        return self.fit_sample(formula_sample(formula, data, **extras, frequencies=frequencies))
 
     def fit_sample(self, sample: Sample, test_instrument: bool = True) -> Self:
         """Fit to data that have already been checked.

@@ -17,9 +17,9 @@ ONE_OUTCOME = "it handles one outcome at a time"
 
 def too_few_instruments(shape: Shape) -> str | None:
     """The order condition of linear IV."""
-    if shape.instrument_width < shape.treatment_width:
+    if shape.instrument_width < (needed := shape.treatment_terms or shape.treatment_width):
         return (
-            f"it needs as many instrument columns as treatment columns ({shape.treatment_width}), "
+            f"it needs as many instrument columns as treatment columns ({needed}), "
             f"and there are {shape.instrument_width}"
         )
     return None

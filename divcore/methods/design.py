@@ -1,12 +1,11 @@
 """Design matrices for the baselines: standardised columns, splines and least squares."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
-from divcore.data.columns import Columns
 from divcore.data.sample import Sample
 
 
@@ -42,11 +41,22 @@ class Design:
 
     @classmethod
     def of(cls, sample: Sample) -> tuple[Self, dict[str, Scale]]:
-        frames = {role: getattr(sample, role) for role in "yxzw"}
-        matrices = {role: Columns.of(frame).matrix(frame) for role, frame in frames.items()}
+        matrices = {role: sample.matrix(role) for role in "yxzw"}
         scales = {role: Scale.of(matrix) for role, matrix in matrices.items()}
         y, x, z, w = (scales[role].apply(matrices[role]) for role in "yxzw")
         return cls(y, x, z, w, sample.weights, sample.clusters), scales
+
+    def within(self, sample: Sample, scales: dict[str, Scale]) -> Self:
+        """Less the sample's fixed effects, and with the same means, so that an intercept is their average."""
+        if not sample.absorber:
+            return self
+        y, x, z, w = (
+            sample.within[role] / scales[role].spread + np.average(getattr(self, role), 0, self.weights)
+            if getattr(self, role).size
+            else getattr(self, role)
+            for role in "yxzw"
+        )
+        return replace(self, y=y, x=x, z=z, w=w)
 
 
 def with_intercept(*blocks: np.ndarray) -> np.ndarray:

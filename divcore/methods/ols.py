@@ -1,5 +1,9 @@
 """Ordinary least squares."""
 
+import numpy as np
+
+from divcore.data.sample import Sample
+from divcore.methods.design import Design
 from divcore.methods.linear import LinearRegression
 
 
@@ -8,3 +12,6 @@ class OLS(LinearRegression):
 
     name = "ols"
     uses_instrument = False
+
+    def _instrumented(self, design: Design, sample: Sample) -> list[np.ndarray]:
+        return [design.x]

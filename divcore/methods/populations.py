@@ -42,16 +42,26 @@ class Population:
         return self._shares.cumsum()[:-1]
 
     @cached_property
+    def shares(self) -> np.ndarray:
+        """Of each row, and zero for those that are no members."""
+        return np.bincount(self.members, self._shares, len(self.rows))
+
+    @cached_property
     def mean(self) -> np.ndarray:
         """Of the encoded rows."""
-        shares = np.bincount(self.members, self._shares, len(self.rows))
-        return shares @ Columns.of(self.rows).matrix(self.rows)
+        return self.shares @ Columns.of(self.rows).matrix(self.rows)
+
+    def with_rows(self, sample: Sample) -> Self:
+        """Of the same sample with more covariates."""
+        return replace(self, rows=sample.w) if len(self.rows) == len(sample) else self.of(sample)
+
+    def ranked(self, ranks: np.ndarray) -> pd.DataFrame:
+        """The member at each rank from 0 to 1."""
+        return self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
 
     def encoded(self, ranks: np.ndarray) -> np.ndarray:
         """The member at each rank from 0 to 1, with a last axis for its encoded columns."""
-        matrix = Columns.of(self.rows).matrix(
-            self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
-        )
+        matrix = Columns.of(self.rows).matrix(self.ranked(ranks))
         return matrix.reshape(*ranks.shape, matrix.shape[1])
 
     def among(self, conditions: Mapping[str, Any]) -> Self:
@@ -86,6 +96,7 @@ class Population:
             if np.ndim(value) or isinstance(value, Mapping):
                 raise InputError(f"Set the covariate {name!r} to one value, not {value!r}.")
             rows[name] = _checked(self.rows, name, value).repeat(len(rows))
+        rows = Columns.of(rows).following(rows)
         Columns.of(rows).check_together(self.rows, rows)
         return replace(self, rows=rows)
 
@@ -124,7 +135,7 @@ def _within(population: pd.DataFrame, name: str, bounds: Mapping[str, Any]) -> n
 
 def _checked(population: pd.DataFrame, name: str, values: Any) -> Any:
     columns = Columns.of(population)
-    if name not in columns.names:
-        known = ", ".join(map(repr, columns.names)) or "none"
+    if name not in columns.asked:
+        known = ", ".join(map(repr, columns.asked)) or "none"
         raise InputError(f"{name!r} is not a covariate of this model. Its covariates are: {known}.")
     return columns.values(name, values)

@@ -9,10 +9,12 @@ import pandas as pd
 from divcore.data.sample import Sample
 from divcore.data.shape import Shape
 from divcore.diagnostics import linear_iv
+from divcore.diagnostics.adjustment import Projection, row_weights
 from divcore.diagnostics.relevance import Relevance
 from divcore.errors import FitError
 from divcore.methods.base import State
 from divcore.methods.baseline import moves_every_mean, too_few_instruments
+from divcore.methods.design import Design
 from divcore.methods.linear import LinearRegression
 
 
@@ -46,6 +48,10 @@ class TwoStageLeastSquares(LinearRegression):
     def _is_identified(self, relevance: Relevance) -> bool:
         return moves_every_mean(relevance)
 
+    def _instrumented(self, design: Design, sample: Sample) -> list[np.ndarray]:
+        first_stage = Projection(np.hstack([design.w, design.z]), row_weights(sample))
+        return [design.x - first_stage.residuals(design.x)]
+
     def _fit(self, sample: Sample) -> None:
         self._sets = None
         # A first stage of exactly zero leaves no number to show.
@@ -68,6 +74,6 @@ class TwoStageLeastSquares(LinearRegression):
         if not self.answers:
             return super()._unidentified_message()
         return (
-            "The instrument does not clearly move the treatment's mean, so 2SLS and its interval cannot be "
-            "trusted. Go by `weak_instrument_sets`."
+            f"The instrument does not clearly move the treatment's mean, so {self.name.upper()} and its "
+            "interval cannot be trusted. Go by `weak_instrument_sets`."
         )

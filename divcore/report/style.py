@@ -52,6 +52,8 @@ _METHODS = {
     "ivqr": (PALETTE[7], 2),
     "dive": (PALETTE[4], 4),
     "engression": (GREY, 2),
+    "liml": (PALETTE[5], 3),
+    "ujive": (PALETTE[6], 2),
 }
 
 

@@ -69,7 +69,9 @@ def _limit_fits(study: Study, source: str) -> None:
         if isinstance(dataset, SimulatedDataset):
             variants = math.prod(len(values) for values in _swept(dataset).values())
         else:
-            variants = len(dataset.instrument) if isinstance(dataset.instrument, dict) else 1
+            variants = (
+                len(dataset.instrument) if isinstance(dataset.instrument, dict) else len(dataset.variants)
+            )
         fits += variants * len(dataset.seeds or study.seeds) * len(dataset.methods or study.methods)
     if fits > MAX_FITS:
         raise InputError(f"{source} asks for {fits:,} fits, and the limit is {MAX_FITS:,}. Split the study.")
@@ -139,4 +141,5 @@ def _instrument_sets(
         for name, columns in dataset.instrument.items():
             yield f"instrument={name}", dataset.model_copy(update={"instrument": columns}), truth
     else:
-        yield "", dataset, truth
+        for name, variant in dataset.variants.items():
+            yield name, variant.declaring_only_its_own(), truth

@@ -8,7 +8,7 @@ from pydantic import BaseModel, ValidationError
 
 from divcore.errors import InputError
 from divcore.study.questions import Contrast, Group, Questions, Range
-from divcore.study.schema import FileDataset, Study
+from divcore.study.schema import FileDataset, Specification, Study
 
 
 def unknown(what: str, name: object, valid: Iterable[str]) -> str:
@@ -53,6 +53,8 @@ def _model_at(location: Sequence[Any]) -> type[BaseModel]:
             return Study
         case [*_, "<file>"]:
             return FileDataset
+        case [*_, "specifications", _]:
+            return Specification
         case [*_, "contrasts", _]:
             return Contrast
         case [*_, "groups", _]:

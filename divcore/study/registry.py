@@ -15,6 +15,8 @@ METHODS = {
     "div_reference": "divcore.methods.div_reference:DIVReference",
     "ols": "divcore.methods.ols:OLS",
     "2sls": "divcore.methods.two_stage:TwoStageLeastSquares",
+    "liml": "divcore.methods.liml:LIML",
+    "ujive": "divcore.methods.ujive:UJIVE",
     "control_linear": "divcore.methods.control_linear:ControlLinear",
     "control_spline": "divcore.methods.control_spline:ControlSpline",
     "imbens_newey": "divcore.methods.imbens_newey:ImbensNewey",

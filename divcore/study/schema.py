@@ -1,7 +1,7 @@
 """The keys of a study file. docs/studies.md explains each one."""
 
 from collections import Counter
-from typing import Annotated, Any, Literal, Self
+from typing import TYPE_CHECKING, Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -10,15 +10,21 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    PlainSerializer,
     Tag,
     model_validator,
 )
 
-from divcore.data.limits import ONE_WAY
+from divcore.errors import InputError
 from divcore.study.questions import Questions, Range, Value
+
+if TYPE_CHECKING:
+    from divcore.data.formula import Formula
 
 MAX_SEEDS = 1_000
 MAX_FITS = 50_000
+MAX_SPECIFICATIONS = 50
+ROLE_KEYS = {"y": "outcome", "x": "treatment", "z": "instrument", "w": "covariates"}
 
 
 def _text(value: Any) -> Any:
@@ -39,10 +45,10 @@ def _distinct(values: list[Any]) -> list[Any]:
     return values
 
 
-def _one_way(value: Any) -> Any:
-    if isinstance(value, list) and len(value) > 1:
-        raise ValueError(ONE_WAY)
-    return value[0] if isinstance(value, list) and value else value
+def _ways(names: list[str]) -> str | list[str] | None:
+    if len(names) > 2:
+        raise ValueError("clusters take one column or two; keep the two that matter most")
+    return names if len(names) == 2 else next(iter(names), None)
 
 
 def _seed_list(value: Any) -> Any:
@@ -74,6 +80,8 @@ Instruments = Annotated[
     Annotated[Role, Tag("<columns>")] | Annotated[dict[Name, Role], Field(min_length=1), Tag("<sets>")],
     Discriminator(lambda value: "<sets>" if isinstance(value, dict) else "<columns>"),
 ]
+Clusters = Annotated[Names, AfterValidator(_ways), PlainSerializer(lambda value: value, return_type=Any)]
+Rows = dict[Name, Value | list[Value] | Range]
 Seeds = Annotated[
     list[Annotated[int, Field(strict=True, ge=0, lt=2**31)]],
     Field(min_length=1, max_length=MAX_SEEDS),
@@ -114,20 +122,46 @@ class SimulatedDataset(Simulator, Dataset):
     model_config = ConfigDict(extra="allow")
 
 
+class Specification(BaseModel):
+    """The keys in which one column of a specification table differs from its data set. `[]` removes one."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    formula: str | None = None
+    outcome: Role | None = None
+    treatment: Role | None = None
+    instrument: Role | None = None
+    covariates: Names | None = None
+    fixed_effects: Names | None = None
+    weights: Annotated[Names, Field(max_length=1)] | None = None
+    clusters: Annotated[Names, Field(max_length=2)] | None = None
+    rows: Rows | None = None
+
+
+Specifications = Annotated[
+    dict[Name, Annotated[Specification, BeforeValidator(lambda value: value or {})]],
+    Field(min_length=1, max_length=MAX_SPECIFICATIONS),
+]
+
+
 class FileDataset(Dataset):
-    """Columns of the user's `file`, or of a pinned `public` file, by role."""
+    """Columns of the user's `file`, or of a pinned `public` file, by role or in a `formula`."""
 
     file: str | None = None
     public: str | None = None
-    outcome: Role
-    treatment: Role
-    instrument: Instruments
+    formula: str | None = None
+    outcome: Role | None = None
+    treatment: Role | None = None
+    instrument: Instruments | None = None
     covariates: Names = []
+    fixed_effects: Names | None = None
     weights: Name | None = None
-    clusters: Annotated[Name | None, BeforeValidator(_one_way)] = None
+    frequencies: Name | None = None
+    clusters: Clusters | None = None
+    specifications: Specifications | None = None
     categorical: Names = []
     ordered: dict[Name, Annotated[Names, Field(min_length=2)]] | None = None
-    rows: dict[Name, Value | list[Value] | Range] = {}
+    rows: Rows = {}
     sheet: Name | None = None
     encoding: Name | None = None
     missing: Names | None = None
@@ -141,12 +175,67 @@ class FileDataset(Dataset):
             raise ValueError("give exactly one of `simulate`, `file` and `public`")
         return self
 
+    @model_validator(mode="after")
+    def _roles_are_given_once(self) -> Self:
+        if self.specifications and isinstance(self.instrument, dict):
+            raise ValueError("named instrument sets and `specifications` both list variants; keep the second")
+        for name, variant in self.variants.items():
+            try:
+                variant._check_roles()
+            except (ValueError, InputError) as error:
+                place = f"in the specification {name!r}, " if name else ""
+                raise ValueError(place + str(error).rstrip(".")) from None
+        return self
+
+    def _check_roles(self) -> None:
+        if self.formula is None:
+            if lacking := [key for key in ("outcome", "treatment", "instrument") if not getattr(self, key)]:
+                raise ValueError(f"the key {lacking[0]!r} is missing; add it, or give a formula")
+            return
+        formula = self._parsed()
+        for role, key in ROLE_KEYS.items():
+            given, own = getattr(self, key), formula.labels(role)
+            if given and (isinstance(given, dict) or set(given) != set(own)):
+                raise ValueError(
+                    f"the {key} given ({', '.join(given)}) and the formula's ({', '.join(own) or 'none'}) "
+                    "contradict each other; give the roles in one place"
+                )
+
+    def _parsed(self) -> "Formula":
+        from divcore.data.formula import parse_formula
+
+        return parse_formula(self.formula or "").with_fixed_effects(self.fixed_effects or ())
+
+    @property
+    def variants(self) -> dict[str, Self]:
+        """Each specification as a data set of its own, or else this one under no name."""
+        variants = {}
+        for name, specification in (self.specifications or {}).items():
+            changes = {key: value for key, value in specification if value is not None}
+            changes |= {key: _ways(changes[key]) for key in ("weights", "clusters") if key in changes}
+            if "formula" in changes:
+                changes = dict.fromkeys([*ROLE_KEYS.values(), "fixed_effects"]) | {"covariates": []} | changes
+            variants[name] = self.model_copy(update=changes | {"specifications": None})
+        return variants or {"": self}
+
+    def declaring_only_its_own(self) -> Self:
+        """For a variant, which need not use every column that its data set declares."""
+        used = self.columns
+        ordered = {name: levels for name, levels in (self.ordered or {}).items() if name in used}
+        categorical = [name for name in self.categorical if name in used]
+        return self.model_copy(update={"categorical": categorical, "ordered": ordered or None})
+
     @property
     def columns(self) -> set[str]:
-        """Those that have a role or select rows."""
+        """Those that have a role or select rows, in any specification."""
+        if self.specifications:
+            return {name for variant in self.variants.values() for name in variant.columns}
         sets = self.instrument.values() if isinstance(self.instrument, dict) else [self.instrument]
-        names = [*self.outcome, *self.treatment, *self.covariates, *self.rows, self.weights, self.clusters]
-        return {name for part in (names, *sets) for name in part if name}
+        parts = [self.outcome, self.treatment, *sets, self.covariates, self.fixed_effects, list(self.rows)]
+        parts += [_listed(names) for names in (self.weights, self.frequencies, self.clusters)]
+        if self.formula is not None:
+            parts += [self._parsed().names(), self._parsed().groupings]
+        return {name for part in parts for name in part or () if name}
 
     @model_validator(mode="after")
     def _declared_columns_are_used(self) -> Self:

@@ -10,6 +10,8 @@ METHOD_TITLES = {
     "div_reference": "DIV (authors' recipe)",
     "2sls": "2SLS",
     "ols": "OLS",
+    "liml": "LIML",
+    "ujive": "UJIVE",
     "control_linear": "Control, linear",
     "control_spline": "Control, spline",
     "imbens_newey": "Imbens-Newey",

@@ -29,7 +29,12 @@ def command(survey, tmp_path, monkeypatch, capsys):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("--clusters region --clusters id", "two-way clustering is not supported"),
+        ("--clusters region --clusters id --clusters health", "one column or two"),
+        ("--formula assets~income|income2~eligible", "treatment given (years) and the formula's (income2)"),
+        ("--formula assets~1|region|years~eligible --fixed-effect id", "contradict the formula's"),
+        ("--formula assets~lg(income)|years~eligible", "unknown function 'lg'"),
+        ("--formula assets~incom|years~eligible", "incom"),
+        ("--frequencies region", "must be a whole number"),
         ("--weights income --weights=years", "--weights is given 2 times"),
         ("--seeds 1 --seeds 2", "--seeds is given 2 times"),
         ("--save-models --no-save-models", "--save-models is given 2 times"),

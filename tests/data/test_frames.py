@@ -105,9 +105,9 @@ def test_clusters_are_neither_merged_nor_split_by_how_they_are_stored(survey, co
         )
 
 
-def test_two_way_clusters_are_refused(survey):
-    with pytest.raises(InputError, match="two-way clustering is not supported"):
-        make_sample(survey.assets, survey.years, survey.eligible, clusters=survey[["region", "id"]])
+def test_clusters_within_clusters_are_one_way(survey):
+    sample = make_sample(survey.assets, survey.years, survey.eligible, clusters=survey[["id", "region"]])
+    assert sample.second_clusters is None and sample.clusters.max() + 1 == survey.region.nunique()
 
 
 def test_an_ordered_outcome_is_answered_by_level(tmp_path):
