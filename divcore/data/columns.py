@@ -1,6 +1,6 @@
 """The columns of one role as a model remembers them: checks queries, and encodes them as numbers."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Self, cast
@@ -8,7 +8,7 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
-from divcore.data.expressions import Recipe, made
+from divcore.data.expressions import Recipe, expression, made
 from divcore.data.frames import as_pandas
 from divcore.data.values import level_text, looks_numeric, same_number
 from divcore.errors import InputError
@@ -29,6 +29,7 @@ class Columns:
 
     A formula's `derived` columns follow from `sources`, which are what queries give. `unencoded` columns
     have no part in `matrix`. `latent` ones stand for a row's fixed effects, and are NaN in a query.
+    `absorbed` ones were fitted as fixed effects, and cannot be set.
     Treatments stay raw, and `terms` says what a formula makes of them.
     """
 
@@ -43,6 +44,7 @@ class Columns:
     sources: "Columns | None" = None
     unencoded: tuple[str, ...] = ()
     latent: tuple[str, ...] = ()
+    absorbed: tuple[str, ...] = ()
     terms: dict[str, Recipe] = field(default_factory=dict)
 
     @classmethod
@@ -81,7 +83,11 @@ class Columns:
             # Pairs, because their order matters and stored JSON may have its keys sorted.
             "remainders": [[name, list(map(list, terms))] for name, terms in self.remainders.items()],
             **{key: _listed(getattr(self, key)) for key in ("derived", "terms") if getattr(self, key)},
-            **{key: list(getattr(self, key)) for key in ("unencoded", "latent") if getattr(self, key)},
+            **{
+                key: list(getattr(self, key))
+                for key in ("unencoded", "latent", "absorbed")
+                if getattr(self, key)
+            },
             **({"sources": self.sources.to_json()} if self.sources else {}),
         }
 
@@ -99,6 +105,7 @@ class Columns:
             sources=cls.from_json(stored["sources"]) if "sources" in stored else None,
             unencoded=tuple(stored.get("unencoded", ())),
             latent=tuple(stored.get("latent", ())),
+            absorbed=tuple(stored.get("absorbed", ())),
             terms={name: list(map(tuple, recipe)) for name, recipe in stored.get("terms", ())},
         )
 
@@ -159,6 +166,24 @@ class Columns:
         """The columns that a query gives."""
         return self.sources.names if self.sources else tuple(n for n in self.names if n not in self.latent)
 
+    @property
+    def read(self) -> set[str]:
+        """The raw columns of the `terms`."""
+        return {
+            name for recipe in self.terms.values() for text, _ in recipe for name in expression(text).names
+        }
+
+    def check_settable(self, names: Iterable[str]) -> None:
+        for name in self.absorbed:
+            if set(names) & {
+                name,
+                *(n for text, _ in self.derived.get(name, ()) for n in expression(text).names),
+            }:
+                raise InputError(
+                    f"the levels of {name!r} have too few rows each for an effect of their own, so it was "
+                    "fitted as a fixed effect and cannot be set. Set the other covariates with `at`."
+                )
+
     def following(self, rows: pd.DataFrame) -> pd.DataFrame:
         """With each derived column made afresh from the raw ones."""
         raw = {str(name): column for name, column in rows.items()}
@@ -181,7 +206,7 @@ class Columns:
     def frame(self, query: Any) -> pd.DataFrame:
         """A scalar, list, array, dict, column or data frame as a checked frame with these columns."""
         query = as_pandas(query)
-        if self.sources or self.latent:
+        if self.sources or self.latent or self.absorbed:
             return self._completed(query)
         table = self._arranged(query)
         if len(table) == 0:
@@ -201,7 +226,10 @@ class Columns:
         noted = query.attrs.get("columns") if isinstance(query, pd.DataFrame) else None
         if noted and tuple(query.columns) == noted.names == self.names and not set(self.asked) <= set(query):
             return query.reset_index(drop=True)  # a sample's own instruments, which keep no raw columns
-        rows = self.following((self.sources or replace(self, names=self.asked, latent=())).frame(query))
+        if not (noted and noted.absorbed):
+            self.check_settable(self.asked)
+        raw = self.sources or replace(self, names=self.asked, latent=(), absorbed=())
+        rows = self.following(raw.frame(query))
         for name in self.latent:
             rows[name] = query[name].to_numpy() if noted and name in query else np.nan
         return rows[list(self.names)]

@@ -102,8 +102,13 @@ def ingest(
             )
     except InputError as error:
         raise InputError(f"{path}: {error}") from error
-    reading = {"rows_in_file": len(table.frame), "rows_selected": len(frame), "rows_used": sample.given_rows}
+    reading: dict[str, Any] = {
+        "rows_in_file": len(table.frame),
+        "rows_selected": len(frame),
+        "rows_used": sample.given_rows,
+    }
     reading |= {"singletons": sample.singletons} if sample.fixed_effects else {}
+    reading |= {"formula": formula} if formula else {}
     reading |= {"observations": len(sample)} if frequencies else {}
     return Ingested(
         sample,

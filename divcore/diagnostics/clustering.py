@@ -32,6 +32,12 @@ def slope_covariances(gram: np.ndarray, scores: np.ndarray, sample: Sample) -> n
     return correction * bread @ meats(scores, sample.clusters, sample.second_clusters) @ bread.T
 
 
+def variances(scores: np.ndarray, sample: Sample) -> np.ndarray:
+    """Of each column's sum."""
+    both = meats(scores, sample.clusters, sample.second_clusters).diagonal(0, 1, 2)
+    return np.where(both[0] > 0, both[0], both[1])
+
+
 def design_effect(values: np.ndarray, sample: Sample) -> np.ndarray:
     """For each column, the variance of its mean over what as many independent, equal rows would give."""
     shares = (
@@ -41,7 +47,4 @@ def design_effect(values: np.ndarray, sample: Sample) -> np.ndarray:
     )
     centred = values - shares @ values
     plain = shares @ centred**2 / len(values)
-    usual, positive = meats(centred * shares[:, None], sample.clusters, sample.second_clusters).diagonal(
-        0, 1, 2
-    )
-    return np.where(usual > 0, usual, positive) / np.where(plain > 0, plain, 1)
+    return variances(centred * shares[:, None], sample) / np.where(plain > 0, plain, 1)

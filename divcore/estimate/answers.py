@@ -53,6 +53,8 @@ def estimate_fit(
         # A control function still answers when its first stage sees nothing. It is scored, but not shown.
         for name in ("curves", "effects"):
             estimate.tables[name][["value", "std_error"]] = np.nan
+    if known is None and hasattr(method, "coefficients"):
+        estimate.add("coefficients", method.coefficients())
     if method.history:
         windows = np.array_split(np.arange(len(method.history)), min(HISTORY_POINTS, len(method.history)))
         loss = np.asarray(method.history, dtype=float)

@@ -8,7 +8,6 @@ import pandas as pd
 
 from divcore.data.collinearity import columns_beyond, independent_columns
 from divcore.data.columns import Columns
-from divcore.data.expressions import expression
 from divcore.data.sample import Sample
 from divcore.data.values import as_numbers
 from divcore.diagnostics.clustering import design_effect, slope_covariances
@@ -109,13 +108,7 @@ class LinearRegression(Baseline):
     @property
     def _moderators(self) -> list[str]:
         """The covariates that the treatments' terms read."""
-        read = {
-            n
-            for recipe in self.treatments.terms.values()
-            for text, _ in recipe
-            for n in expression(text).names
-        }
-        return [name for name in self.covariates.names if name in read]
+        return [name for name in self.covariates.names if name in self.treatments.read]
 
     def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
         means = self._regressors(x, w) @ self.learned["coefficients"]

@@ -53,7 +53,7 @@ class Population:
 
     def with_rows(self, sample: Sample) -> Self:
         """Of the same sample with more covariates."""
-        return replace(self, rows=sample.w) if len(self.rows) == len(sample) else self.of(sample)
+        return replace(self, rows=sample.w) if self.rows.shape[1] else self.of(sample)
 
     def ranked(self, ranks: np.ndarray) -> pd.DataFrame:
         """The member at each rank from 0 to 1."""
@@ -91,6 +91,7 @@ class Population:
         )
 
     def at(self, values: Mapping[str, Any]) -> Self:
+        Columns.of(self.rows).check_settable(values)
         rows = self.rows.copy(deep=False)
         for name, value in values.items():
             if np.ndim(value) or isinstance(value, Mapping):

@@ -124,8 +124,15 @@ def _data(run: RunTables, name: str) -> Iterator[Block]:
     ]
     if unselected := counts.rows_in_file - counts.rows_selected:
         sentences.append(f"Outside the study's selection: {unselected:,.0f}.")
-    if dropped := counts.rows_selected - counts.rows_used:
-        sentences.append(f"Dropped for a missing value: {dropped:,.0f}.")
+    if singletons := counts.dropna().get("singletons", 0):
+        sentences.append(f"Dropped as alone in a fixed effect's level: {singletons:,.0f}.")
+    counted = counts.dropna().get("observations", 0)
+    if dropped := counts.rows_selected - counts.rows_used - singletons:
+        sentences.append(
+            f"Dropped for a missing value{' or a frequency of zero' * bool(counted)}: {dropped:,.0f}."
+        )
+    if counted:
+        sentences.append(f"By their frequencies the rows used stand for {counted:,.0f}.")
     yield Text(" ".join([*sentences, f"Format: {counts['format']}."]))
     titles = {
         "column": "Column",

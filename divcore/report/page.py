@@ -13,6 +13,7 @@ from divcore.report import style
 from divcore.report.blocks import Block, Figure, Finding, Items, Section, Table, Text
 from divcore.report.data_sections import data_sections
 from divcore.report.paper import paper_sections
+from divcore.report.specification_section import specification_section
 from divcore.report.truth_sections import training_section, truth_sections
 from divcore.tables import text
 from divcore.tables.files import RunTables
@@ -79,6 +80,7 @@ def write_report(run: Path, title: str, holds_rows: bool) -> None:
 def _sections(run: RunTables, holds_rows: bool) -> Iterator[Section]:
     yield from paper_sections(run)
     yield Section("Findings", list(_findings(run)))
+    yield specification_section(run)
     yield from data_sections(run)
     yield from truth_sections(run)
     yield Section("Not run", list(_skipped(run["skipped"])))

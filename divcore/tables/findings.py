@@ -10,6 +10,7 @@ from divcore.diagnostics.linear_iv import set_text
 from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK
 from divcore.tables import display, text
 from divcore.tables.files import select
+from divcore.tables.specifications import coefficient_sentences
 
 ANSWER, DETAIL, CAUTION = "answer", "detail", "caution"
 MAX_CONTRASTS = 6
@@ -31,6 +32,10 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
         }
         sets = select(tables.get("weak_instrument_sets", pd.DataFrame()), dataset=dataset.dataset)
         sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings, sets))
+        if "specifications" in tables:
+            sentences += [
+                (DETAIL, line) for line in coefficient_sentences(tables["specifications"], dataset.dataset)
+            ]
         if not dataset.truth_known and "support" in tables:
             sentences += _extrapolations(effects, select(tables["support"], dataset=dataset.dataset))
         if not dataset.truth_known and "diagnostics" in tables:

@@ -14,6 +14,7 @@ from divcore.tables.files import write_table
 from divcore.tables.findings import findings_table
 from divcore.tables.inputs import DatasetNotes, LabelledEstimate, Skipped
 from divcore.tables.latex import write_latex
+from divcore.tables.specifications import journal_tables, specification_table
 
 # These files always exist, and start with these columns.
 FIXED_COLUMNS = {
@@ -66,6 +67,8 @@ def write_tables(
     if len(errors):
         tables["league"] = league.league_table(errors, tables["timings"])
     shown = display.without_binary_quantiles(tables["effects"], tables.get("distributions", pd.DataFrame()))
+    if len(specifications := specification_table(tables)):
+        tables["specifications"] = specifications
     tables["findings"] = findings_table(tables | {"effects": shown}, errors)
     for name, table in tables.items():
         write_table(run, name, table)
@@ -139,5 +142,7 @@ def _write_latex(run: Path, tables: dict[str, pd.DataFrame]) -> None:
         write_latex(run, "probabilities", display.probability_tables(tables["probabilities"]))
     if "score_summary" in tables:
         write_latex(run, "score_summary", display.score_tables(tables["score_summary"], tables["fits"]))
+    if "specifications" in tables:
+        write_latex(run, "specifications", journal_tables(tables["specifications"]))
     if "league" in tables:
         write_latex(run, "league", [display.league(tables["league"])])

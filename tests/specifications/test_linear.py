@@ -10,6 +10,7 @@ from divcore.data.terms import formula_sample
 from divcore.diagnostics.checks import diagnose
 from divcore.errors import InputError
 from divcore.methods.control_linear import ControlLinear
+from divcore.methods.ivqr import IVQR
 from divcore.methods.liml import LIML
 from divcore.methods.ols import OLS
 from divcore.methods.two_stage import TwoStageLeastSquares
@@ -168,3 +169,14 @@ def test_other_methods_say_why_not(panel):
         ControlLinear().fit_formula("y ~ 1 | firm | x ~ z", panel)
     with pytest.raises(InputError, match="transforms or interacts a treatment"):
         ControlLinear().fit_formula("y ~ 1 | log(x) ~ z", panel)
+
+
+def test_the_error_of_ivqr_is_that_of_a_quantile():
+    """With normal noise, and an instrument that moves the treatment one for one, it has a closed form."""
+    z, hidden = np.random.default_rng(0).normal(size=(2, 3000))
+    model = IVQR(levels=(0.5,)).fit(z + 2 * hidden, z + hidden, z)
+    assert model.standard_error("qte", 1, 0, [0.5]) == pytest.approx(np.sqrt(np.pi / 2 / 3000), rel=0.15)
+    doubled = IVQR(levels=(0.5,)).fit(
+        z + 2 * hidden, z + hidden, z, clusters=np.arange(3000), frequencies=[2] * 3000
+    )
+    assert doubled.standard_error("ate", 1, 0) == pytest.approx(model.standard_error("ate", 1, 0), rel=0.1)
