@@ -6,8 +6,9 @@ from divcore.errors import ExtrapolationWarning, FitError, InputError, NotIdenti
 
 if TYPE_CHECKING:
     from divcore.methods.div import DIV
+    from divcore.report.rests_on import rests_on
 
-__all__ = ["DIV", "ExtrapolationWarning", "FitError", "InputError", "NotIdentifiedWarning"]
+__all__ = ["DIV", "ExtrapolationWarning", "FitError", "InputError", "NotIdentifiedWarning", "rests_on"]
 
 
 def __getattr__(name: str) -> Any:
@@ -16,4 +17,8 @@ def __getattr__(name: str) -> Any:
         from divcore.methods.div import DIV
 
         return DIV
+    if name == "rests_on":
+        from divcore.report.rests_on import rests_on
+
+        return rests_on
     raise AttributeError(f"module 'divcore' has no attribute {name!r}")

@@ -58,6 +58,10 @@ def fit(
         list[str] | None, _repeated("COLUMN=VALUES", "Also answer for this group of rows.")
     ] = None,
     at: Annotated[list[str] | None, _repeated("COLUMN=VALUE", "Also answer with this covariate set.")] = None,
+    placebo: Annotated[list[str] | None, _repeated("COLUMN", "What the treatment cannot affect.")] = None,
+    direct_effect: Annotated[
+        list[float] | None, _repeated("SIZE", "Refit as if a unit of the instrument adds this by itself.")
+    ] = None,
     draws: Annotated[int, Option(metavar="N", help="Export N interventional draws a treatment value.")] = 0,
     confidence: Annotated[float, Option(metavar="P", help="Level of the intervals.")] = 0.95,
     method: Annotated[list[str] | None, _repeated("NAME", f"Default: {', '.join(METHODS)}.")] = None,
@@ -104,6 +108,8 @@ def fit(
         "frequencies": frequencies,
         "clusters": clusters,
         "rows": _selection("--rows", rows or []),
+        "placebos": placebo,
+        "direct_effects": direct_effect,
         "sheet": sheet,
         "encoding": encoding,
         "missing": missing and [code for code in missing if code],

@@ -8,7 +8,7 @@ from typing import Any
 from divcore.data.shape import Shape
 from divcore.diagnostics.held_out import TRAINING_ROWS
 from divcore.errors import InputError
-from divcore.plan import costs
+from divcore.plan import costs, examination
 from divcore.plan.inputs import InputFile, Inputs, Unavailable
 from divcore.plan.jobs import Work
 from divcore.plan.tasks import Task, TaskMaker
@@ -17,6 +17,7 @@ from divcore.store.code import sources
 from divcore.store.runs import file_name
 from divcore.study.cases import Case, Expansion, expand
 from divcore.study.components import Component
+from divcore.study.direct_effects import require_own_placebos
 from divcore.study.loading import StudyFile
 from divcore.study.registry import METHODS
 from divcore.study.schema import FileDataset
@@ -105,6 +106,20 @@ class _Planner:
             reason = f"{absence.name} could not be found or downloaded."
             self.plan.skipped.append({"dataset": case.label, "method": "", "reason": reason})
             return
+        task, shape = self._ingest(case, dataset, own)
+        placebos = []
+        require_own_placebos(dataset.placebos or (), dataset.roles)
+        for name in dataset.placebos or ():
+            # Each is read as an outcome of its own, so that its missing values cost the analysis no rows.
+            try:
+                placebos.append(self._ingest(case, dataset.with_outcome(name), own)[0])
+            except InputError as error:
+                raise InputError(f"the placebo {name!r}, read as an outcome: {error}") from error
+        self._analyse(case, own.name, shape, dict.fromkeys(case.seeds, task), tests)
+        if case.scenario is None:
+            self._examine(case, shape, task, placebos)
+
+    def _ingest(self, case: Case, dataset: FileDataset, own: InputFile) -> tuple[Task, Shape]:
         recipe = {
             "checksum": own.checksum,
             "format": "".join(own.path.suffixes[-2:]).lower(),
@@ -112,8 +127,16 @@ class _Planner:
         }
         task = self.make("ingest", case.label, recipe, paths={"file": own.path})
         shape = self.read_shape(task)
-        self._add(task, "ingest", case.label, costs.data_cost(shape))
-        self._analyse(case, own.name, shape, dict.fromkeys(case.seeds, task), tests)
+        return self._add(task, "ingest", case.label, costs.data_cost(shape)), shape
+
+    def _examine(self, case: Case, shape: Shape, data: Task, placebos: list[Task]) -> None:
+        notes = self.plan.datasets[-1]["notes"]
+        methods = [m for m in case.methods.values() if not m.cls.refusal(shape, m.typed_settings())]
+        unit = self.plan.work[notes[-1][1]].unit  # that of the held-out fit, which has PyTorch loaded
+        refits = examination.refits(self.make, case, shape, data, methods, self.study.device, unit)
+        for work in (examination.examination(self.make, case, shape, data, placebos), *refits):
+            self.plan.work.setdefault(work.task.key, work)
+            notes.append([work.task.kind, work.task.key])
 
     def _analyse(
         self, case: Case, source: str, shape: Shape, data: dict[int, Task], tests: list[InputFile]

@@ -22,6 +22,8 @@ STEPS = {
     "shared_fit": ("fit", _FITTING),
     "fit": ("fit", _FITTING),
     "hold_out": ("diagnostics", _FITTING),
+    "examine": ("diagnostics", _NUMERIC),
+    "refit": ("diagnostics", _FITTING),
     "estimate": ("estimate", _NUMERIC),
     "compare": ("tables", _NUMERIC),
     "report": ("report", ("jinja2", "matplotlib", "noto-cjk-sans-jp-regular", "seaborn")),

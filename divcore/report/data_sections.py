@@ -9,6 +9,7 @@ from divcore.estimate.record import ASSOCIATION, IDENTIFIED
 from divcore.report import effect_figures
 from divcore.report.blocks import Block, Figure, Heading, Items, Section, Table, Text
 from divcore.report.truth_sections import left_out
+from divcore.robustness.names import CHECKS
 from divcore.tables import display, text
 from divcore.tables.files import RunTables, select
 
@@ -95,8 +96,12 @@ def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block
 
 def _diagnostics(run: RunTables, name: str) -> Iterator[Block]:
     checks = run.rows("diagnostics", dataset=name)
-    if checks.empty:
-        return
+    if len(checks) and len(checks := checks[~checks["check"].isin(CHECKS)]):
+        yield Heading("Can the instrument and the fit be trusted?")
+        yield check_items(checks)
+
+
+def check_items(checks: pd.DataFrame) -> Items:
     # A check made once a seed is shown once: a warning if any seed gave one.
     checks = checks.sort_values("status", key=lambda status: status != "warning", kind="stable")
     checks = checks.drop_duplicates(["check", "subject"]).sort_index()
@@ -105,8 +110,7 @@ def _diagnostics(run: RunTables, name: str) -> Iterator[Block]:
     flagged = frozenset(
         term for term, status in zip(terms, checks["status"], strict=True) if status == "warning"
     )
-    yield Heading("Can the instrument and the fit be trusted?")
-    yield Items(list(zip(terms, checks["meaning"] + checks["p_value"].map(_p_value), strict=True)), flagged)
+    return Items(list(zip(terms, checks["meaning"] + checks["p_value"].map(_p_value), strict=True)), flagged)
 
 
 def _p_value(p: float) -> str:

@@ -70,15 +70,19 @@ def plot(method: Method, kind: str = "effects", **questions: Any) -> "Figure":
 
 
 def _tables(method: Method, asked: dict[str, Any], part: str) -> tuple[dict[str, pd.DataFrame], Layout]:
-    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in asked.items()}
-    try:
-        questions = Questions(**plain)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        place, known = ".".join(map(str, problem["loc"])), ", ".join(Questions.model_fields)
-        raise InputError(f"{place}: {problem['msg']}. The questions are: {known}.") from None
+    questions = checked_questions(asked)
     layout = lay_out(questions, method.treatments, method.margins)
     if part != "curves" and method.answers:  # curves are shaded instead
         warn_if_beyond(method.margins, layout.arms.x)
     estimate = answer(method, layout, questions, parts=[part])
     return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], []), layout
+
+
+def checked_questions(asked: dict[str, Any]) -> Questions:
+    plain = {name: value.tolist() if hasattr(value, "tolist") else value for name, value in asked.items()}
+    try:
+        return Questions(**plain)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place, known = ".".join(map(str, problem["loc"])), ", ".join(Questions.model_fields)
+        raise InputError(f"{place}: {problem['msg']}. The questions are: {known}.") from None

@@ -13,6 +13,7 @@ from divcore.report import style
 from divcore.report.blocks import Block, Figure, Finding, Items, Section, Table, Text
 from divcore.report.data_sections import data_sections
 from divcore.report.paper import paper_sections
+from divcore.report.rests_on_section import rests_on_section
 from divcore.report.specification_section import specification_section
 from divcore.report.truth_sections import training_section, truth_sections
 from divcore.tables import text
@@ -82,6 +83,7 @@ def _sections(run: RunTables, holds_rows: bool) -> Iterator[Section]:
     yield Section("Findings", list(_findings(run)))
     yield specification_section(run)
     yield from data_sections(run)
+    yield rests_on_section(run)
     yield from truth_sections(run)
     yield Section("Not run", list(_skipped(run["skipped"])))
     yield training_section(run)

@@ -10,12 +10,14 @@ from pydantic import (
     ConfigDict,
     Discriminator,
     Field,
+    FiniteFloat,
     PlainSerializer,
     Tag,
     model_validator,
 )
 
 from divcore.errors import InputError
+from divcore.study.direct_effects import MAX_DIRECT_EFFECTS, MAX_PLACEBOS, placebo_formula
 from divcore.study.questions import Questions, Range, Value
 
 if TYPE_CHECKING:
@@ -88,6 +90,12 @@ Seeds = Annotated[
     BeforeValidator(_seed_list),
     AfterValidator(_distinct),
     AfterValidator(sorted),
+]
+DirectEffects = Annotated[
+    list[FiniteFloat],
+    Field(max_length=MAX_DIRECT_EFFECTS),
+    BeforeValidator(_listed),
+    AfterValidator(_distinct),
 ]
 # Label to settings. The label is the method's name unless the settings name one under `method`.
 Methods = Annotated[dict[Name, dict[str, Any]], Field(min_length=1), BeforeValidator(_method_mapping)]
@@ -165,6 +173,8 @@ class FileDataset(Dataset):
     sheet: Name | None = None
     encoding: Name | None = None
     missing: Names | None = None
+    placebos: Annotated[Names, Field(max_length=MAX_PLACEBOS)] | None = None
+    direct_effects: DirectEffects | None = None
     truth: Simulator | None = None  # the design that generated the file, where that is known
     test: Names = []  # files, found as that one is, that the paper's analyses score the fits on
     optional: bool = False  # a file that cannot be had is reported as "not run"
@@ -232,10 +242,23 @@ class FileDataset(Dataset):
             return {name for variant in self.variants.values() for name in variant.columns}
         sets = self.instrument.values() if isinstance(self.instrument, dict) else [self.instrument]
         parts = [self.outcome, self.treatment, *sets, self.covariates, self.fixed_effects, list(self.rows)]
+        parts.append(self.placebos)
         parts += [_listed(names) for names in (self.weights, self.frequencies, self.clusters)]
         if self.formula is not None:
             parts += [self._parsed().names(), self._parsed().groupings]
         return {name for part in parts for name in part or () if name}
+
+    @property
+    def roles(self) -> list[list[str]]:
+        """The columns behind the outcomes, treatments, instruments and covariates of one variant."""
+        if self.formula is not None:
+            return [self._parsed().names(role) for role in ROLE_KEYS]
+        return [list(getattr(self, key)) for key in ROLE_KEYS.values()]
+
+    def with_outcome(self, name: str) -> Self:
+        if self.formula is None:
+            return self.model_copy(update={"outcome": [name]})
+        return self.model_copy(update={"formula": placebo_formula(self.formula, name), "outcome": None})
 
     @model_validator(mode="after")
     def _declared_columns_are_used(self) -> Self:

@@ -14,7 +14,7 @@ TIMED_TABLES = ("timings", "league")
 TEXT_COLUMNS = (
     *("dataset", "family", "setting", "source", "method", "estimator", "fit_key", "fit_keys", "data_key"),
     *("outcome", "treatment", "x", "x0", "x1", "held", "group"),
-    *("column", "subject", "note", "reason", "text"),
+    *("column", "instrument", "subject", "note", "reason", "text"),
     *("specification", "term", "contrast", "formula", "instruments", "covariates"),
     *("fixed_effects", "weighted_by", "clustered_by"),
 )

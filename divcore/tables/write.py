@@ -9,7 +9,7 @@ import pandas as pd
 
 from divcore.estimate.record import ASSOCIATION
 from divcore.methods.intervals import Limits
-from divcore.tables import display, league, pooling
+from divcore.tables import display, league, pooling, robustness
 from divcore.tables.files import write_table
 from divcore.tables.findings import findings_table
 from divcore.tables.inputs import DatasetNotes, LabelledEstimate, Skipped
@@ -44,6 +44,8 @@ def write_tables(
     position = {notes.dataset: index for index, notes in enumerate(datasets)}
     estimates = sorted(estimates, key=lambda fit: (position[fit.dataset], *_method_order(fit), fit.seed))
     tables = pooled_tables(estimates, datasets)
+    leads = {fit.dataset: fit.method for fit in reversed(estimates) if fit.estimate.method == "div"}
+    tables = robustness.completed(tables, leads)
     tables["fits"] = pd.DataFrame(
         [
             (e.dataset, e.method, e.seed, e.estimate.method, e.estimate.status, e.fit_key, e.data_key)

@@ -39,6 +39,11 @@ def test_the_python_reference(tmp_path, monkeypatch):
     assert made["same"].ate(1, 0) == made["effect"]
 
 
+def test_the_robustness_page():
+    tables = run_python("robustness.md")["tables"]
+    assert set(tables["sensitivity"].query("check == 'direct_effect'")["value"]) == {0, 0.1, 0.2}
+
+
 def test_the_results_page_names_every_question_and_table(run_folder):
     (example,) = examples("results.md", "yaml")
     assert len(Questions(**yaml.safe_load(example)["questions"]).groups) == 2

@@ -85,7 +85,9 @@ def test_every_figure_has_both_formats_and_stays_in_its_folder(run_folder):
         "errors",
     ]
     assert names == {
-        f"{n}.{kind}" for n in [*survey, *simulated, "league", "training"] for kind in ("png", "pdf")
+        f"{n}.{kind}"
+        for n in [*survey, "survey_bounds", "survey_direct_effect", *simulated, "league", "training"]
+        for kind in ("png", "pdf")
     }
 
 
