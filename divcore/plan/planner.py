@@ -116,7 +116,7 @@ class _Planner:
             except InputError as error:
                 raise InputError(f"the placebo {name!r}, read as an outcome: {error}") from error
         self._analyse(case, own.name, shape, dict.fromkeys(case.seeds, task), tests)
-        if case.scenario is None:
+        if case.scenario is None or placebos or dataset.direct_effects:
             self._examine(case, shape, task, placebos)
 
     def _ingest(self, case: Case, dataset: FileDataset, own: InputFile) -> tuple[Task, Shape]:

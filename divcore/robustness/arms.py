@@ -20,6 +20,7 @@ _LEAST_UNITS = 2.5
 _LEAST_SIDE_ROWS = 10
 _MOST_LOGIT_COLUMNS = 60
 _MOST_LOGIT_CELLS = 3_000_000
+_NEARLY_ALL = 0.95
 _RIDGE = 0.02
 
 
@@ -45,6 +46,9 @@ def instrument_arms(design: Design) -> list[Arm]:
     arms = [arm for member in members.T if (arm := _reweighted(design, [member], curves))]
     if len(arms) < 2:
         raise NotApplicable("Too few rows or clusters share a value of the instrument.")
+    if min(arm.shares.sum() for arm in arms) < _NEARLY_ALL:
+        # Groups that miss part of the population may show less than all rows do, without any instrument.
+        arms.append(Arm(design.weights / len(members), np.zeros(len(members)), design.units(design.weights)))
     return arms
 
 

@@ -171,11 +171,13 @@ class Ladder:
                 "An instrument with few values brings almost no one to a given value of a continuous "
                 f"{name}, so the data alone bound nothing, and the answer rests on the form of the model."
             )
+        if not self.discrete and min(start, end) == 0:
+            return f"Too few rows lie on both sides of the contrast's values of {name} to bound its effect."
         which = "first contrast" if len(self.labels) > 1 else "contrast"
         return (
-            f"The instrument shows the outcome of {start:.0%} of people at the start of the {which} "
-            f"in {name}, and of {end:.0%} at its end. The bounds leave the others' outcomes free; a "
-            "point estimate fills them in by its model."
+            f"The data show the outcome of {start:.0%} of people at the start of the {which} in {name}, and "
+            f"of {end:.0%} at its end. The bounds leave the others' outcomes free, and a point estimate "
+            "fills them in by its model."
         )
 
 

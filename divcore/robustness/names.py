@@ -4,6 +4,7 @@
 VALID = "valid instrument"
 MONOTONE = "monotone take-up"
 ONE_RANK = "monotone first stage"
+RUNGS = (VALID, MONOTONE, ONE_RANK)
 BOUND_COLUMNS = [
     *("outcome", "estimand", "level", "x0", "x1", "assumptions"),
     *("least", "most", "lower", "upper", "treatment"),
@@ -11,13 +12,14 @@ BOUND_COLUMNS = [
 
 # The `check` of a row of diagnostics.csv, in the report's order.
 BOUNDS = "bounds"
+AGREEMENT = "estimate and bounds"
 INEQUALITY = "instrumental inequality"
 KITAGAWA = "Kitagawa's test"
 BALANCE = "covariate balance"
 PLACEBO = "placebo outcome"
 DIRECT = "direct effect"
 INFLUENCE = "influence"
-CHECKS = (BOUNDS, INEQUALITY, KITAGAWA, BALANCE, PLACEBO, DIRECT, INFLUENCE)
+CHECKS = (BOUNDS, AGREEMENT, INEQUALITY, KITAGAWA, BALANCE, PLACEBO, DIRECT, INFLUENCE)
 
 # The `check` of a row of sensitivity.csv, and how the row was `computed`.
 DIRECT_EFFECT = "direct_effect"

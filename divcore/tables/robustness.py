@@ -70,8 +70,10 @@ def _of_dataset(parts: Tables, lead: pd.DataFrame, confidence: float) -> Tables:
     sensitivity = pd.DataFrame(rows, columns=SENSITIVITY_COLUMNS).assign(
         group=EVERYONE, confidence=confidence
     )
+    ladder = _ladder(parts["bounds"], lead)
+    findings += robustness_text.beyond_bounds(ladder)
     return {
-        "bounds": _ladder(parts["bounds"], lead),
+        "bounds": ladder,
         "sensitivity": sensitivity,
         "tipping_points": tipping,
         "diagnostics": pd.DataFrame(map(asdict, findings)),

@@ -1,4 +1,4 @@
-"""The sentences on a direct effect of the instrument, and on influence."""
+"""The sentences that need the estimates: on the bounds, on a direct effect, and on influence."""
 
 import math
 from collections.abc import Iterator
@@ -11,6 +11,23 @@ from divcore.estimate.record import IDENTIFIED
 from divcore.robustness import names
 from divcore.tables import text
 from divcore.tables.files import select
+
+
+def beyond_bounds(ladder: pd.DataFrame) -> Iterator[Finding]:
+    """A warning for each outcome on which a model's interval misses that of the rung below it."""
+    below, model = ladder.shift(), ~ladder["assumptions"].isin(names.RUNGS)
+    apart = model & ((ladder["lower"] > below["upper"]) | (ladder["upper"] < below["lower"]))
+    for place, row in ladder[apart].drop_duplicates("outcome").iterrows():
+        what = "the mean" if row.estimand == "ate" else f"the {text.percent(row.level)} quantile"
+        high = row.lower > below["upper"][place]
+        limit = (
+            f"{'at most' if high else 'at least'} {text.number(below['upper' if high else 'lower'][place])}"
+        )
+        meaning = (
+            f"The estimate lies outside the bounds: {row.assumptions} changes {what} of {row.outcome} by "
+            f"{text.number(row.least)}, where weaker assumptions allow {limit}. Doubt the model's form."
+        )
+        yield Finding(names.AGREEMENT, row.outcome, math.nan, math.nan, "warning", meaning)
 
 
 def direct_effect(response: pd.DataFrame, tipping: pd.DataFrame) -> Iterator[Finding]:

@@ -11,6 +11,7 @@ from divcore.robustness.design import Design
 from divcore.steps.prepare import prepare
 from divcore.steps.runner import run_task
 from divcore.study.loading import parse_study
+from divcore.tables.robustness_text import beyond_bounds
 
 
 def trial(seed=0, rows=1000, direct=0.0):
@@ -167,3 +168,12 @@ def test_checks_and_bounds_allow_for_fixed_effects_and_two_way_clusters():
     failed, bounds = checks("y ~ w | firm | x ~ z")
     truth = np.mean(second + 2 * own > -0.5) - np.mean(second + 2 * own > 0.5)
     assert not failed and -0.3 < bounds["least"][0] < truth < bounds["most"][0] < 0.6
+
+
+def test_an_estimate_outside_the_bounds_is_a_warning():
+    rows = [(names.VALID, 0.1, 0.3, 0.05, 0.35), ("DIV's model", 0.5, 0.5, 0.4, 0.6)]
+    ladder = pd.DataFrame(rows, columns=["assumptions", "least", "most", "lower", "upper"])
+    ladder = ladder.assign(outcome="y", estimand="ate")
+    (found,) = beyond_bounds(ladder)
+    assert "by 0.500, where weaker assumptions allow at most 0.350" in found.meaning
+    assert not list(beyond_bounds(ladder.assign(lower=[0.05, 0.3])))
