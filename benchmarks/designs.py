@@ -1,9 +1,11 @@
 """DIV with its defaults on fresh data from the stress, TabCF and quantile designs, and on unseen ones."""
 
 import argparse
+import itertools
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import pandas as pd
 
 from benchmarks.harness import FIRST_SEED, geometric_mean, samples, scenario, show
 from benchmarks.unseen import UNSEEN
@@ -134,8 +136,22 @@ def two_by_two(fits: Fits) -> None:
     show("Two treatments and two outcomes", [dict(zip(names, np.mean(errors, 0), strict=True))])
 
 
+def demand(fits: Fits) -> None:
+    """Published: the best medians of shaodaqian/DML-IV at 196ac9e, read from its figure."""
+    grid = itertools.product(np.linspace(10, 25, 20), np.linspace(0, 10, 20), "1234567")
+    points, rows = pd.DataFrame(grid, columns=["X", "W1", "W2"]), []
+    x, w = points["X"], points[["W1", "W2"]]
+    for n, published in ((2000, 0.13), (10_000, 0.037)):
+        design = scenario("demand", n=n)
+        truth = design.true_mean(x, w)[:, 0]
+        errors = [np.mean((model.mean(x, w) - truth) ** 2) for _, model in fits(design, 5)]
+        rows.append({"n": n, "median": np.median(errors), "worst": max(errors), "published": published})
+    show("Squared error of the mean given price, time and type, 5 data sets", rows)
+
+
 PARTS = {
-    part.__name__: part for part in (slopes, conditional, tabcf, quantile_effects, shares, two_by_two, unseen)
+    part.__name__: part
+    for part in (slopes, conditional, tabcf, quantile_effects, shares, two_by_two, unseen, demand)
 }
 
 

@@ -44,7 +44,7 @@ class Traits:
 class World:
     """X = treatment(Z, W, V, A) and Y = outcome(X, Z, W, V, E), from standard normal V, A and E."""
 
-    def __init__(self, seed: int, family: str, traits: Traits = Traits()) -> None:  # noqa: B008 (frozen)
+    def __init__(self, seed: int, family: str, traits: Traits = Traits()) -> None:
         self.seed, self.family, self.traits = seed, family, traits
         self.rng = rng = np.random.default_rng(derive_seed(type(self).__name__, family, seed))
         self.covariates = int(rng.choice([0, 3, 6]))
@@ -109,7 +109,7 @@ class World:
 class MonotoneWorld(World):
     """The treatment rises in one noise. The outcome is additive in nothing."""
 
-    def __init__(self, seed: int, family: str, traits: Traits = Traits()) -> None:  # noqa: B008 (frozen)
+    def __init__(self, seed: int, family: str, traits: Traits = Traits()) -> None:
         super().__init__(seed, family, traits)
         rng = self.rng
         self.location, self.log_scale = self._function(0.7), self._function(0.7)

@@ -291,10 +291,11 @@ class Method:
     @classmethod
     def load(cls, path: str | Path, device: str = "cpu") -> Self:
         """Read a file that `save` wrote."""
-        model, state = model_file.read(Path(path), cls, device)
-        model.covariates.describe(model.population.rows)
-        if model.identified or any(state):
-            model._restore(*state)
+        with model_file.refusing_damage(Path(path)):
+            model, state = model_file.read(Path(path), cls, device)
+            model.covariates.describe(model.population.rows)
+            if model.identified or any(state):
+                model._restore(*state)
         model._fitted = True
         return model
 

@@ -15,7 +15,7 @@ import pandas as pd
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
 from divcore.div.progress import occasional_progress
-from divcore.errors import FitError, InputError
+from divcore.errors import InputError
 from divcore.methods import arguments, functionals
 from divcore.methods.base import Method, State
 from divcore.methods.populations import resampled
@@ -25,24 +25,27 @@ from divcore.seeds import derive_seed
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from divcore.div.chain import Chain
-    from divcore.div.encoding import Scaler
-    from divcore.div.generator import Generator
-    from divcore.div.splits import Splits
+    from divcore.div.model.generator import Generator, Replicate
+    from divcore.div.model.moment_parts import MomentPart
+    from divcore.div.model.scaler import Scaler
+    from divcore.div.model.splits import Splits
+    from divcore.div.training.chain import Chain
 
 MOST_REPLICATES = 10_000
 # Quasi-random draws tell more than rows do, though hardly more about a rare event.
 ROWS_A_DRAW = 11
 MOST_DRAWS = 2**20
-STORED = (
-    "generator",
-    "_splits",
-    "_training_rows",
-    "_design_effects",
-    "_covariate_design_effect",
-    "_refit_form",
-    "_refits",
-)
+# Each stored name, and the attribute that it holds.
+STORED = {
+    "generator": "generator",
+    "splits": "_splits",
+    "training_rows": "_training_rows",
+    "design_effects": "_design_effects",
+    "covariate_design_effect": "_covariate_design_effect",
+    "moment_parts": "_moment_parts",
+    "refit_form": "_refit_form",
+    "refits": "_refits",
+}
 
 
 class DIV(Method):
@@ -73,23 +76,57 @@ class DIV(Method):
     _splits: Splits
     _training_rows: int
     _design_effects: tuple[float, ...]
+    _moment_parts: tuple[tuple[MomentPart, ...], ...]
     _covariate_design_effect: float
     _refit_form: Generator  # the terms that all bootstrap refits share
-    _refits: tuple[Tensor, ...]
+    _refits: tuple[Replicate, ...]
     _replicate: int | None = None  # its number, in a copy that stands for one
+
+    @property
+    def structures(self) -> pd.DataFrame:
+        """Each outcome's members: their `structure`, the `assumptions` they rest on, and their `weight`."""
+        self._require_generator()
+        rows = [
+            (self.outcomes[column], m.structure, "classical" if m.equation.offset else "monotone", m.weight)
+            for column in range(len(self.outcomes))
+            for m in self.generator.outcomes[self.generator.order.index(column)].members
+        ]
+        return pd.DataFrame(rows, columns=["outcome", "structure", "assumptions", "weight"])
+
+    def generate(self, z: Any, w: Any = None) -> tuple[np.ndarray, np.ndarray]:
+        """One observational (X, Y) for each row of `z` and `w`, with a last axis only for several columns.
+
+        Equal rows get independent draws. A categorical treatment is given as its level's name.
+        """
+        x, y = (part[:, 0] for part in self._observational(z, w, 1, by_position=True))
+        if self.treatments.levels:
+            positions, x = x.astype(int), x.astype(object)
+            for place, name in enumerate(self.treatments.names):
+                if name in self.treatments.levels:
+                    x[:, place] = np.array(self.treatments.levels[name], dtype=object)[positions[:, place]]
+        return x[:, 0] if x.shape[1] == 1 else x, y[:, 0] if y.shape[1] == 1 else y
 
     def simulate(self, z: Any, w: Any = None, draws: int = 1000) -> tuple[np.ndarray, np.ndarray]:
         """Draws of (X, Y) as they would be observed at each row of `z` and `w`, each (rows, draws, columns).
 
         A categorical treatment is given as the position of its level.
         """
+        return self._observational(z, w, draws, by_position=False)
+
+    def _require_generator(self) -> None:
         self._require_fit()
         if not self.identified:
             raise InputError("The instrument shows no effect on the treatment, so no generator was fitted.")
+
+    def _observational(self, z: Any, w: Any, draws: int, by_position: bool) -> tuple[np.ndarray, np.ndarray]:
+        """A row's noise is set by its values, or else by its position."""
+        self._require_generator()
         (z,), w = arguments.points(self.instruments, self.covariates, [z], w)
+        z = z.reset_index(drop=True)
 
         def draw(z: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-            inputs, ranks = self._inputs("z", self.instruments.matrix(z), w, draws)
+            keys = z.index.to_numpy(np.float64)[:, None] if by_position else None
+            inputs, ranks = self._inputs("z", self.instruments.matrix(z), w, draws, keys=keys)
             x, values = self._splits.settle(self.generator.draw_treatments(inputs, ranks))
             y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks)
             return np.concatenate([values.cpu().numpy(), y.cpu().numpy()], -1)
@@ -122,27 +159,30 @@ class DIV(Method):
             return self
         self._refit_form, self._refits = self.generator, ()
         if self.settings.replicates:
-            from divcore.div.chain import Chain
-            from divcore.div.encoding import encode
+            from divcore.div.training.chain import Chain
+            from divcore.div.training.encoding import encode
 
             with one_thread(self.uses_torch):
                 self._bootstrap(Chain.of(encode(sample, self.device).observed, self.settings.linear))
         return self
 
     def _fit(self, sample: Sample) -> None:
-        from divcore.div.chain import Chain
-        from divcore.div.encoding import encode
-        from divcore.div.fitting import fit_generator
+        from divcore.div.selection.fitting import fit_generator
+        from divcore.div.training.chain import Chain
+        from divcore.div.training.encoding import encode
 
         encoded = encode(sample, self.device)
         observed, self._scalers, self._splits = encoded.observed, encoded.scalers, encoded.splits
         self.instruments = Columns.of(sample.z)
         chain = Chain.of(observed, self.settings.linear)
         with occasional_progress():
-            fit, self.history = fit_generator(chain)
-        self.generator, self._design_effects = fit.generator, fit.design_effects
+            fit, self.history = fit_generator(chain, encoded.outcome_order)
+        self.generator, self._design_effects, self._moment_parts = (
+            fit.generator,
+            fit.design_effects,
+            fit.moment_parts,
+        )
         self._refit_form, self._refits = fit.generator, ()
-        _require_finite(self.generator.parameters())
         self._training_rows, self._covariate_design_effect = len(sample), 1.0
         if self.covariates.width:
             effects = self.generator.covariate_effects(observed.inputs)
@@ -154,15 +194,16 @@ class DIV(Method):
             self._bootstrap(chain)
 
     def _bootstrap(self, chain: Chain) -> None:
-        from divcore.div.bootstrap import Bootstrap
-        from divcore.div.fitting import Fit
+        from divcore.div.inference.bootstrap import Bootstrap
+        from divcore.div.selection.fitting import Fit
 
         rng = np.random.default_rng(derive_seed("bootstrap", self.seed))
         with occasional_progress():
-            bootstrap = Bootstrap(chain, Fit(self.generator, self._design_effects), rng)
-            refits = list(bootstrap.replicates(self.settings.replicates))
-        self._refit_form, self._refits = refits[0], tuple(refit.parameters() for refit in refits)
-        _require_finite(*self._refits)
+            bootstrap = Bootstrap(chain, Fit(self.generator, self._design_effects, self._moment_parts), rng)
+            self._refit_form, self._refits = (
+                bootstrap.form,
+                tuple(bootstrap.replicates(self.settings.replicates)),
+            )
 
     def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
         return self._independently(self._outcomes, x, w, draws)
@@ -186,7 +227,9 @@ class DIV(Method):
     def _draw_count(self, averaged: bool) -> int:
         """Enough to keep their error below the sampling error. Replicates share theirs, and need fewer."""
         averaged = averaged and self.covariates.width > 0
-        boost = 8 if any(outcome.axis.lopsided for outcome in self.generator.outcomes) else 1
+        boost = (
+            8 if any(outcome.members[0].equation.axis.lopsided for outcome in self.generator.outcomes) else 1
+        )
         for_rows = 2 ** round(math.log2(min(boost * self._training_rows / ROWS_A_DRAW, MOST_DRAWS)))
         draws = max(2**14 if averaged else 2**12, for_rows)
         if self._replicate is not None:
@@ -198,23 +241,30 @@ class DIV(Method):
     def _outcomes(
         self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int, shared: bool = False
     ) -> np.ndarray:
-        from divcore.div.splits import treatment_matrix
+        from divcore.div.model.splits import treatment_matrix
 
         inputs, ranks = self._inputs("x", treatment_matrix(self.treatments, x), w, draws, shared)
         return self.generator.draw_outcomes(inputs, ranks).cpu().numpy()
 
     def _inputs(
-        self, name: str, points: np.ndarray, w: pd.DataFrame | None, draws: int, shared: bool = False
+        self,
+        name: str,
+        points: np.ndarray,
+        w: pd.DataFrame | None,
+        draws: int,
+        shared: bool = False,
+        keys: np.ndarray | None = None,
     ) -> tuple[dict[str, Tensor], Tensor]:
         """The generator's inputs and the ranks of its noises. One more rank picks a row of covariates."""
-        from divcore.div import noise
+        from divcore.div.model import noise
 
         given = None if w is None else self.covariates.matrix(w)
         dimensions = self.generator.noises + (given is None and self.covariates.width > 0)
         if shared:
             ranks = noise.shared_ranks(dimensions, draws, self.seed)
         else:
-            keys = points if given is None else np.hstack([points, given])
+            if keys is None:
+                keys = points if given is None else np.hstack([points, given])
             ranks = noise.own_ranks(dimensions, draws, self.seed, keys)
         inputs = {name: self._scalers[name](points[:, None])}
         if given is not None:
@@ -233,28 +283,23 @@ class DIV(Method):
         return resampled(ranks, len(self.population) / self._covariate_design_effect, rng)
 
     def _replicates(self) -> Iterator[Method]:
-        for number, parameters in enumerate(self._refits):
+        for number, refit in enumerate(self._refits):
             replicate = copy.copy(self)
-            replicate.generator, replicate._replicate = self._refit_form.with_parameters(parameters), number
+            replicate.generator, replicate._replicate = self._refit_form.replicate(refit), number
             yield replicate
 
     def _state(self) -> State:
-        from divcore.div.storage import pack
+        from divcore.div.model.storage import Packer
 
-        arrays: dict[str, np.ndarray] = {}
-        parts = {name.lstrip("_"): pack(getattr(self, name), arrays) for name in STORED}
-        scalers = {name: pack(scaler, arrays) for name, scaler in self._scalers.items()}
-        return arrays, parts | {"scalers": scalers, "instruments": self.instruments.to_json()}
+        pack = Packer()
+        parts = {name: pack(getattr(self, attribute), name) for name, attribute in STORED.items()}
+        scalers = {name: pack(scaler, f"scalers.{name}") for name, scaler in self._scalers.items()}
+        return pack.arrays, parts | {"scalers": scalers, "instruments": self.instruments.to_json()}
 
     def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
-        from divcore.div.storage import unpack
+        from divcore.div.model.storage import unpack
 
-        for name in STORED:
-            setattr(self, name, unpack(values[name.lstrip("_")], arrays, self.device))
+        for name, attribute in STORED.items():
+            setattr(self, attribute, unpack(values[name], arrays, self.device))
         self._scalers = {name: unpack(part, arrays, self.device) for name, part in values["scalers"].items()}
         self.instruments = Columns.from_json(values["instruments"])
-
-
-def _require_finite(*parameters: Tensor) -> None:
-    if not all(values.isfinite().all() for values in parameters):
-        raise FitError("The weights of DIV became non-finite. Look for extreme values in the data.")

@@ -1,8 +1,14 @@
-"""A fitted method as one safetensors file: arrays, and one JSON description in the header."""
+"""A fitted method as one safetensors file: arrays, and one JSON description in the header.
+
+The array "checksum" is the SHA-256 of all the rest. Format 1 had none, and laid out DIV's state differently.
+"""
 
 import dataclasses
+import hashlib
 import json
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -12,13 +18,15 @@ import pandas as pd
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
 from divcore.data.values import is_categorical
+from divcore.div.model.migration import from_format_1
 from divcore.errors import InputError
 from divcore.methods import arguments
 from divcore.methods.populations import Population
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 HEADER_KEY = "divcore"
 STATE = "state."
+CHECKSUM = "checksum"
 
 
 def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, Any]]) -> None:
@@ -44,7 +52,8 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "state": state[1],
     }
     header = {HEADER_KEY: json.dumps(description, default=lambda number: number.item())}
-    content = save({name: np.asarray(array, order="C") for name, array in arrays.items()}, header)
+    arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
+    content = save(arrays | {CHECKSUM: _checksum(header[HEADER_KEY], arrays)}, header)
     if not path.parent.is_dir():
         raise InputError(f"Cannot save the model: the folder {path.parent} does not exist. Create it first.")
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
@@ -69,9 +78,10 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.history, model.clusters = description["history"], description["clusters"]
     model.margins = Margins(**description["margins"])
     rows = _unpack(description["population"], arrays)
-    rows.attrs["pairs"] = model.covariates.pairs
     model.population = Population(rows, arrays.get("population.weights"), arrays["population.members"])
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
+    if description["format"] == 1 and "generator" in description["state"]:
+        return model, from_format_1(state, description["state"])
     return model, (state, description["state"])
 
 
@@ -96,19 +106,39 @@ def _unpack(layout: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.DataFra
 
 
 def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    from safetensors import SafetensorError, safe_open
+    from safetensors import safe_open
 
     if not path.is_file():
         raise InputError(f"There is no model file at {path}. Check the path.")
-    try:
-        with safe_open(path, framework="numpy") as file:
-            description = json.loads((file.metadata() or {})[HEADER_KEY])
-            version = int(description["format"])
-            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
-    except (SafetensorError, KeyError, TypeError, ValueError) as error:
-        raise InputError(f"{path} is damaged or is not a divcore model. Give a file from save().") from error
-    if version > FORMAT_VERSION:
+    with safe_open(path, framework="numpy") as file:
+        header = (file.metadata() or {})[HEADER_KEY]
+        arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118 (not a dict)
+    description = json.loads(header)
+    if (version := int(description["format"])) > FORMAT_VERSION:
         raise InputError(
             f"{path} has model format {version}; this divcore reads up to {FORMAT_VERSION}. Upgrade divcore."
         )
+    stored = arrays.pop(CHECKSUM, None)
+    if (version != 1 or stored is not None) and not np.array_equal(stored, _checksum(header, arrays)):
+        raise InputError(f"{path} is damaged: it does not match its checksum. Save or copy the model again.")
     return description, arrays
+
+
+def _checksum(header: str, arrays: dict[str, np.ndarray]) -> np.ndarray:
+    digest = hashlib.sha256(header.encode())
+    for name, array in sorted(arrays.items()):
+        digest.update(f"{name} {array.dtype} {array.shape}".encode())
+        digest.update(array.tobytes())
+    return np.frombuffer(digest.digest(), np.uint8)
+
+
+@contextmanager
+def refusing_damage(path: Path) -> Iterator[None]:
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except InputError:
+        raise
+    except (SafetensorError, LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+        raise InputError(f"{path} is damaged or is not a divcore model. Give a file from save().") from error

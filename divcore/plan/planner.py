@@ -148,6 +148,7 @@ class _Planner:
         shared = self._shared_fits(case, shape, first, methods) if first.step == "ingest" else {}
         if case.scenario is None:
             notes += self._hold_out(case, shape, first, list(methods.values()))
+            notes += self._check_fit(case, shape, first, methods, shared)
         for label, method in methods.items():
             for seed in case.seeds:
                 fit = self._fit(case, shape, data[seed], label, method, seed, shared.get(label))
@@ -170,6 +171,16 @@ class _Planner:
                 task = self.make("shared_fit", f"{label} on {case.label}", recipe, [data], {"method": shared})
                 tasks[label] = self._add(task, "train", case.label, costs.fit_cost(shape, shared, device))
         return tasks
+
+    def _check_fit(
+        self, case: Case, shape: Shape, data: Task, methods: dict[str, Component], shared: dict[str, Task]
+    ) -> list[Task]:
+        """In the job of DIV's shared fit, which has PyTorch loaded."""
+        for label in (label for label in shared if methods[label].target == METHODS["div"]):
+            recipe, method = {"data": data.key, "fit": shared[label].key}, shared[label].component("method")
+            task = self.make("check_fit", case.label, recipe, [data, shared[label]], {"method": method})
+            return [self._add(task, "train", case.label, costs.estimate_cost(shape, method, 0))]
+        return []
 
     def _hold_out(self, case: Case, shape: Shape, data: Task, methods: list[Component]) -> list[Task]:
         """With no truth to score against, DIV is checked on rows that it has not seen."""

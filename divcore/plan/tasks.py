@@ -24,6 +24,7 @@ STEPS = {
     "hold_out": ("diagnostics", _FITTING),
     "examine": ("diagnostics", _NUMERIC),
     "refit": ("diagnostics", _FITTING),
+    "check_fit": ("diagnostics", _FITTING),
     "estimate": ("estimate", _NUMERIC),
     "compare": ("tables", _NUMERIC),
     "report": ("report", ("jinja2", "matplotlib", "noto-cjk-sans-jp-regular", "seaborn")),

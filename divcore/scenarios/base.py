@@ -1,5 +1,6 @@
 """The interface of a simulator: structural equations, from which rows and the truth both follow."""
 
+import itertools
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -21,8 +22,8 @@ class Scenario:
 
     A subclass writes those two equations. Their arguments have one entry a column on the first axis, so
     `w[0]` is the first covariate, and the other axes broadcast; several columns are returned as a list.
-    Z, W, H and the noises are independent and standard normal, unless `instrument` or `noise` maps them
-    to another law.
+    Z, W, H and the noises are independent and standard normal, unless `instrument`, `covariate` or `noise`
+    maps them to another law.
     """
 
     @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Scenario:
     outcomes: ClassVar[tuple[Kind, ...]] = ("continuous",)
     mass_point: ClassVar[bool] = False
     covariates: ClassVar[int] = 0
+    covariate_levels: ClassVar[tuple[int, ...]] = ()  # k for a category with the values 1 to k, else 0
     instruments: tuple[Kind, ...] = ("continuous",)
 
     def __init__(self, **settings: Any) -> None:
@@ -48,6 +50,10 @@ class Scenario:
 
     def instrument(self, normal: Array) -> Array:
         """The instruments, from standard normal values."""
+        return normal
+
+    def covariate(self, normal: Array) -> Array:
+        """The covariates, from standard normal values."""
         return normal
 
     def noise(self, normal: Array) -> Array:
@@ -72,7 +78,7 @@ class Scenario:
             covariates=self.covariates,
             treatment_width=len(self.treatments),
             instrument_width=len(self.instruments),
-            covariate_width=self.covariates,
+            covariate_width=self.covariates + sum(levels - 2 for levels in self.covariate_levels if levels),
             clustered=self.clusters() is not None,
             mass_point=self.mass_point,
         )
@@ -89,12 +95,15 @@ class Scenario:
 
         z, w, h = (
             self.instrument(normal(len(self.instruments))),
-            normal(self.covariates),
+            self.covariate(normal(self.covariates)),
             self.noise(normal(1)),
         )
         x = _stacked(self.treatment(z, w, h, self.noise(normal(len(self.treatments)))), self.settings.n)
         y = _stacked(self.outcome(x, w, h, self.noise(normal(len(self.outcomes)))), self.settings.n)
-        return make_sample(_frame("Y", y), _frame("X", x), _frame("Z", z), _frame("W", w), clusters=clusters)
+        covariates = _frame("W", w)
+        for name in itertools.compress(covariates, self.covariate_levels):
+            covariates[name] = covariates[name].astype(int).astype(str).astype("category")
+        return make_sample(_frame("Y", y), _frame("X", x), _frame("Z", z), covariates, clusters=clusters)
 
     def intervene(self, x: Any, draws: int, rng: np.random.Generator, w: Any = None) -> Array:
         """Draws of Y under do(X = x): (points, draws, outcomes). All points share the same noise."""
@@ -130,7 +139,10 @@ class Scenario:
     def _respond(self, x: Array, w: Array | None, normal: Array) -> Array:
         h, e, population = np.split(normal[:, None], [1, 1 + len(self.outcomes)])
         y = self.outcome(
-            x[..., None], population if w is None else w[..., None], self.noise(h), self.noise(e)
+            x[..., None],
+            self.covariate(population) if w is None else w[..., None],
+            self.noise(h),
+            self.noise(e),
         )
         return np.moveaxis(_stacked(y, x.shape[1], normal.shape[1]), 0, -1)
 

@@ -31,6 +31,7 @@ METHODS = {
 SCENARIOS: dict[str, str] = {
     "binary_outcome": "divcore.scenarios.binary_outcome:BinaryOutcome",
     "clustered": "divcore.scenarios.clustered:Clustered",
+    "demand": "divcore.scenarios.demand:Demand",
     "heavy_tails": "divcore.scenarios.heavy_tails:HeavyTails",
     "illustration": "divcore.scenarios.illustration:Illustration",
     "irrelevant_instrument": "divcore.scenarios.irrelevant_instrument:IrrelevantInstrument",

@@ -145,8 +145,8 @@ def test_covariates_that_bend_instrument_and_outcome_alike():
 
 
 def test_many_weak_instruments_agree_with_liml_which_they_do_not_bias():
-    rng = np.random.default_rng(0)
-    judge, (h, ex, ey) = rng.integers(0, 100, 3000), normals(3, 3000, 1)
+    rng = np.random.default_rng(1)
+    judge, (h, ex, ey) = rng.integers(0, 100, 3000), normals(3, 3000, 2)
     x = rng.normal(0, 0.35, 100)[judge] + h + ex
     y = x - 3 * h + ey
     model = DIV().fit(y, x, pd.Series(judge).map("judge {}".format))

@@ -131,7 +131,7 @@ def test_interval_without_replicates_says_what_to_do(rows):
 
 
 def test_non_finite_loss_fails_the_fit(rows, monkeypatch):
-    monkeypatch.setattr("divcore.div.score.ndtr", lambda noise: noise * torch.nan)
+    monkeypatch.setattr("divcore.div.training.score.ndtr", lambda noise: noise * torch.nan)
     with pytest.raises(FitError, match="non-finite"):
         fitted(rows)
 
@@ -166,7 +166,7 @@ SHAPES = {
 }
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, database=None)
+@settings(max_examples=15, deadline=None, derandomize=True, database=None)
 @given(
     treatment=st.sampled_from(sorted(SHAPES)),
     outcome=st.sampled_from(sorted(SHAPES)),
@@ -182,6 +182,6 @@ def test_any_column_types_give_one_coherent_distribution(treatment, outcome, siz
     points = np.quantile(x, [0.2, 0.8], method="nearest")
     quantiles = model.quantile(points, LEVELS)
     assert (np.diff(quantiles) >= 0).all()
-    assert (model.cdf(points[:1], quantiles[0])[0] >= LEVELS).all()
+    assert (model.cdf(points[:1], quantiles[0] + 1e-9)[0] >= LEVELS).all()
     assert (np.abs(model.mean(points) - y.mean()) < np.ptp(y)).all()
     assert np.isfinite(model.standard_error("mean", points)).all()

@@ -5,7 +5,7 @@ import pytest
 from linearmodels.iv import IV2SLS
 
 from divcore import DIV
-from divcore.div import bootstrap
+from divcore.div.inference import bootstrap
 
 ROWS = 40_000
 

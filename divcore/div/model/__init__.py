@@ -1,0 +1,1 @@
+"""What a fitted generator is, how it draws, and its stored form."""

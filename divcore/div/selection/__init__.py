@@ -1,0 +1,1 @@
+"""Which structures are tried for an equation, and their weights."""

@@ -1,0 +1,73 @@
+"""Makes a member reproduce what the instrument does to the outcome's mean.
+
+The score weighs every feature of the data, and a misfit elsewhere can outvote the one feature that identifies
+the effect. So take the 2SLS coefficient of Y - E[Y | X, V, W] on X, which is zero if generated and real rows
+give the same 2SLS. What exceeds `TOLERANCE` standard errors of 2SLS is removed, along the direction that
+costs the least score: H^-1 a, with H the curvature and a the gradient of that coefficient.
+"""
+
+from dataclasses import replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from divcore.div.model.chunks import chunk_slices
+from divcore.div.model.moment_parts import Correction
+from divcore.div.model.outcome import Member
+from divcore.div.selection.moments import Moments
+from divcore.div.training.optimiser import expand, penalties
+from divcore.div.training.rows import PILOT_ROWS, Rows, phases
+
+TOLERANCE = 0.6
+DRAWS = 2**20
+
+
+def correction_of(member: Member, rows: Rows, values: Tensor, moments: Moments) -> Correction | None:
+    """None if the member needs none."""
+    line = moments.line
+    fitted, errors = _fitted_means(member, rows), line.covariance.diagonal().sqrt()
+    gaps = line.influence @ moments.bounded(values - fitted)
+    if (gaps.abs() <= TOLERANCE * errors).all():
+        return None
+    equation, pilot = member.equation, rows.thinned(PILOT_ROWS)
+    curvature = expand(equation, pilot).curvature * (len(rows) / len(pilot)) + penalties(equation).diag()
+    gradients = _location_gradients(member, rows, line.influence) * equation.axis.scale
+    cheapest = torch.linalg.solve(curvature, gradients)
+    directions = cheapest @ torch.linalg.inv(gradients.T @ cheapest)
+    # Links and atoms change how far the mean moves with the location.
+    moved = replace(member, equation=replace(equation, weights=equation.weights + directions @ gaps))
+    reached = line.influence @ (_fitted_means(moved, rows) - fitted) / errors
+    gain = float(reached @ (gaps / errors) / (gaps / errors).square().sum())
+    own = gain**2 * (gradients.T @ cheapest).diagonal()
+    spread = (errors.square() - own).clamp(min=errors.square() / 10).sqrt()
+    return Correction(directions / np.clip(gain, 0.2, 5), gaps, spread, TOLERANCE * errors)
+
+
+def _fitted_means(member: Member, rows: Rows) -> Tensor:
+    """E[Y | X, V, W] of each row, from stratified draws."""
+    imputations, device, means = rows.mass.shape[1], rows.mass.device, []
+    draws = int(np.clip(DRAWS // rows.mass.numel(), 2, 32))
+    strata = torch.arange(draws, device=device)[:, None, None]
+    for chunk in map(rows.take, chunk_slices(len(rows), imputations, device)):
+        ranks = (
+            strata + ((chunk.phase[:, None] + phases(imputations, device)) % 1).clamp(1e-4, 1 - 1e-4)
+        ) / draws
+        means.append((member.draw(chunk.inputs, ranks, 1e-3).mean(0) * chunk.mass).sum(1))
+    return torch.cat(means)
+
+
+def _location_gradients(member: Member, rows: Rows, influence: Tensor) -> Tensor:
+    """(weights, treatments): each feature of the location, summed over the rows with their influence."""
+    total = influence.new_zeros(())
+    for some in chunk_slices(len(rows), rows.mass.shape[1], influence.device):
+        chunk = rows.take(some)
+        activations = chunk.activations()
+        parts = [
+            (activations.features(term) * chunk.mass).sum(-1) @ influence[:, some].T
+            if term.head == "location"
+            else influence.new_zeros(term.size, len(influence))
+            for term in member.equation.terms
+        ]
+        total = total + torch.cat(parts)
+    return total
