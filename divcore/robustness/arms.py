@@ -43,7 +43,7 @@ def instrument_arms(design: Design) -> list[Arm]:
     """One for each group of the instrument."""
     members = design.groups[:, None] == np.arange(design.groups.max() + 1)
     curves = design.curves(design.w, 1.0 * members)
-    arms = [arm for member in members.T if (arm := _reweighted(design, [member], curves))]
+    arms = [arm for member in members.T for arm in _reweighted(design, [member], curves)]
     if len(arms) < 2:
         raise NotApplicable("Too few rows or clusters share a value of the instrument.")
     if min(arm.shares.sum() for arm in arms) < _NEARLY_ALL:
@@ -53,7 +53,7 @@ def instrument_arms(design: Design) -> list[Arm]:
 
 
 def window_arms(design: Design, points: list[float]) -> dict[float, list[Arm]]:
-    """For each point the rows whose treatment is near it, weighted to all ranks of the treatment's noise.
+    """For each point the rows just below it and those just above, weighted to the ranks of the noise.
 
     Given that rank and the covariates, the treatment is unconfounded (Imbens and Newey 2009, Theorem 1).
     """
@@ -61,19 +61,17 @@ def window_arms(design: Design, points: list[float]) -> dict[float, list[Arm]]:
         raise NotApplicable("They need the rank of each row's treatment noise, which fixed effects blur.")
     controls, x = _controls(design), design.x
     units = design.units(design.weights)
-    # The window shrinks faster than is best for an estimate, so that its bias is small beside its noise.
-    share = min(0.2, 1.3 * np.sqrt(units * len(x)) ** (-1 / 3))
+    share = min(0.25, 1.6 * np.sqrt(units * len(x)) ** (-1 / 3))
     half = 1.2 * share * np.ptp(quantiles(x, [0.25, 0.75], design.weights))
     splines = np.column_stack([_hinges(column, 9) for column in controls.T])
     arms: dict[float, list[Arm]] = {}
     for point in points:
-        # A rank counts as reached only if it is seen on both sides, which also balances the window.
+        # A rank counts as reached only if it is seen on both sides.
         sides = [(point - half <= x) & (x < point), (point <= x) & (x <= point + half)]
         arms[point] = []
         if min(side.sum() for side in sides) >= _LEAST_SIDE_ROWS:
             curves = design.curves(np.column_stack([controls, design.w]), 1.0 * np.column_stack(sides))
-            arm = _reweighted(design, sides, np.column_stack([splines, curves]))
-            arms[point] = [arm] if arm else []
+            arms[point] = _reweighted(design, sides, np.column_stack([splines, curves]))
     return arms
 
 
@@ -90,20 +88,20 @@ def _controls(design: Design) -> np.ndarray:
     return standardised(np.column_stack([noise, centre + typical * noise]))
 
 
-def _reweighted(design: Design, parts: list[np.ndarray], terms: np.ndarray) -> Arm | None:
-    """Each part of the members is weighted to those whom all the parts reach, and they count equally."""
+def _reweighted(design: Design, parts: list[np.ndarray], terms: np.ndarray) -> list[Arm]:
+    """An arm for each set of members, weighted to those whom all the sets reach. None if one is too small."""
     weights = design.weights / design.weights.sum()
     if min(design.units(weights * part) for part in parts) < _LEAST_UNITS:
-        return None
+        return []
     chances = np.maximum([_chance(design, part, terms) for part in parts], 1e-300)
     floors = np.array([[weights @ part / part.sum() ** (1 / 3)] for part in parts])
     reached = np.minimum(chances / floors, 1).min(axis=0)
-    each = weights * np.array(parts) * (reached / chances)
-    # The model may see members where there are none, and the members may count for more than there is.
-    totals = np.maximum(each.sum(axis=1), 1e-300)
-    shares = min(weights @ reached, totals.mean()) * (each / totals[:, None]).mean(axis=0)
-    units = design.units(shares)
-    return Arm(shares, weights * (reached - weights @ reached), units) if units >= _LEAST_UNITS else None
+    reach, arms = weights @ reached, []
+    for shares in weights * np.array(parts) * (reached / chances):
+        # The model may see members where there are none, and the members may count for more than there is.
+        shares *= reach / max(shares.sum(), reach, 1e-300)
+        arms.append(Arm(shares, weights * (reached - reach), design.units(shares)))
+    return arms if all(arm.units >= _LEAST_UNITS for arm in arms) else []
 
 
 def _chance(design: Design, member: np.ndarray, terms: np.ndarray) -> np.ndarray:

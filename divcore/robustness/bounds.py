@@ -1,7 +1,7 @@
 """The rungs of the ladder that need no fitted model."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import product
 from typing import Any
@@ -74,7 +74,7 @@ class Ladder:
 
     def add(self, name: str, monotone_refuted: bool) -> None:
         design, outcome = self.design, Outcome.of(self.design, name)
-        valid = {x: Potential(design, self.arms, design.x == x, outcome.y) for x in self.points}
+        valid = {x: [Potential(design, self.arms, design.x == x, outcome.y)] for x in self.points}
         if self.discrete:
             self.findings.append(self._inequality(outcome))
             if self.findings[-1].status == "warning":
@@ -85,13 +85,15 @@ class Ladder:
         unordered = is_categorical(self.column) and not self.column.cat.ordered and len(self.taken) > 2
         if not self.discrete:
             everyone = np.ones(len(design.x), dtype=bool)
-            shown = {x: Potential(design, arms, everyone, outcome.y) for x, arms in self.windows.items()}
+            sides = {x: [[arm] for arm in arms] or [[]] for x, arms in self.windows.items()}
+            shown = {x: [Potential(design, arms, everyone, outcome.y) for arms in sides[x]] for x in sides}
             rungs[names.ONE_RANK] = list(self._rung(outcome, shown))
         elif not (unordered or monotone_refuted):
             # Where the data allow it, it narrows nothing (Balke and Pearl 1997).
             rungs[names.MONOTONE] = rungs[names.VALID]
         self.rows += [row | {"assumptions": rung} for rung, rows in rungs.items() for row in rows]
-        sentences = [self._reach(shown[self.starts[0]].reach, shown[self.ends[0]].reach), *_range(outcome)]
+        reaches = (min(side.reach for side in shown[x]) for x in (self.starts[0], self.ends[0]))
+        sentences = [self._reach(*reaches), *_range(outcome)]
         if names.MONOTONE in rungs:
             sentences.append("Monotone take-up narrows nothing, since it shows no one else's outcome.")
         elif monotone_refuted:
@@ -102,19 +104,23 @@ class Ladder:
         z = self.design.sample.z
         return any(not is_categorical(z[name]) and z[name].nunique() > FEW_VALUES for name in z)
 
-    def _rung(self, outcome: Outcome, potentials: dict[float, Potential]) -> Iterator[Row]:
+    def _rung(self, outcome: Outcome, potentials: dict[float, list[Potential]]) -> Iterator[Row]:
+        """The outcome at a continuous x lies between those on its two sides, so the bounds span both."""
         for labels, x0, x1 in zip(self.labels, self.starts, self.ends, strict=True):
             row: Row = {"outcome": outcome.name, **{key: labels[key] for key in ("treatment", "x0", "x1")}}
-            start, end = potentials[x0], potentials[x1]
-            mean = self._mean(outcome, start, end)
+            pairs = list(product(potentials[x0], potentials[x1]))
+            mean = _spanning(self._mean(outcome, *pair) for pair in pairs)
             if outcome.bounded and self.discrete and {x0, x1} <= set(self.taken):
                 mean = self._sharpened(mean, outcome, x0, x1)
             yield row | {"estimand": "ate", "level": math.nan} | mean._asdict()
             for level in () if outcome.binary else self.questions.levels:
-                below = end.quantile(level, 1, outcome.low), start.quantile(level, -1, -outcome.high)
-                above = end.quantile(level, -1, -outcome.high), start.quantile(level, 1, outcome.low)
-                found = effect_interval(below, above, self.questions.confidence)
+                found = _spanning(self._quantile(outcome, level, *pair) for pair in pairs)
                 yield row | {"estimand": "qte", "level": level} | found._asdict()
+
+    def _quantile(self, outcome: Outcome, level: float, start: Potential, end: Potential) -> Interval:
+        below = end.quantile(level, 1, outcome.low), start.quantile(level, -1, -outcome.high)
+        above = end.quantile(level, -1, -outcome.high), start.quantile(level, 1, outcome.low)
+        return effect_interval(below, above, self.questions.confidence)
 
     def _mean(self, outcome: Outcome, start: Potential, end: Potential) -> Interval:
         if not outcome.bounded:
@@ -179,6 +185,11 @@ class Ladder:
             f"of {end:.0%} at its end. The bounds leave the others' outcomes free, and a point estimate "
             "fills them in by its model."
         )
+
+
+def _spanning(intervals: Iterable[Interval]) -> Interval:
+    least, most, lower, upper = zip(*intervals, strict=True)
+    return Interval(min(least), max(most), min(lower), max(upper))
 
 
 def _range(outcome: Outcome) -> Iterator[str]:
