@@ -34,7 +34,7 @@ def generated_checks(model: Any, sample: Sample) -> pd.DataFrame:
     """`model` is a DIV fitted to `sample`. Columns are those of `Finding`."""
     if not model.identified:
         return as_table([])
-    return as_table([*_assumptions(model.structures), *_two_stage(model, sample)])
+    return as_table([*_assumptions(model.structures), *_two_stage(*model.on_prepared_rows(sample))])
 
 
 def two_stage_slopes(model: Any, sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:

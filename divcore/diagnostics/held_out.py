@@ -40,6 +40,10 @@ def held_out_fit(method: Any, sample: Sample) -> pd.DataFrame:
         training = sample.take(available[:count])
         with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):
             if _can_be_fitted(training) and method.fit_sample(training).identified:
+                if not getattr(method, "observable", True):
+                    return as_table(
+                        [not_computed(CHECK, "all columns", "Rows of thin levels cannot be generated.")]
+                    )
                 return _check(method, training, held_out, rng)
     reason = (
         "Without the held-out rows a rare value is gone or the instrument shows no effect. No check was made."

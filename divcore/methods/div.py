@@ -14,11 +14,13 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
+from divcore.data.shape import Shape
 from divcore.div.progress import occasional_progress
 from divcore.errors import InputError
 from divcore.methods import arguments, functionals
 from divcore.methods.base import Method, State
 from divcore.methods.populations import resampled
+from divcore.methods.prepared import Adjustments, on_fitted_scale, prepare, with_latent_draws
 from divcore.methods.threads import one_thread
 from divcore.seeds import derive_seed
 
@@ -69,6 +71,7 @@ class DIV(Method):
 
     name = "div"
     distributional = seeded = uses_torch = accepts_weights = has_intervals = True
+    accepts_fixed_effects = accepts_two_way = accepts_terms = True
 
     generator: Generator
     instruments: Columns
@@ -80,7 +83,14 @@ class DIV(Method):
     _covariate_design_effect: float
     _refit_form: Generator  # the terms that all bootstrap refits share
     _refits: tuple[Replicate, ...]
+    _adjustments: Adjustments = Adjustments()
     _replicate: int | None = None  # its number, in a copy that stands for one
+
+    @classmethod
+    def refusal(cls, shape: Shape, settings: Any) -> str | None:
+        if shape.treatment_terms and settings.linear:
+            return "with `linear` it cannot use a formula that transforms or interacts a treatment"
+        return super().refusal(shape, settings)
 
     @property
     def structures(self) -> pd.DataFrame:
@@ -126,7 +136,9 @@ class DIV(Method):
 
         def draw(z: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
             keys = z.index.to_numpy(np.float64)[:, None] if by_position else None
-            inputs, ranks = self._inputs("z", self.instruments.matrix(z), w, draws, keys=keys)
+            inputs, ranks = self._inputs(
+                "z", self._adjustments.instruments(self.instruments.matrix(z)), w, draws, keys=keys
+            )
             x, values = self._splits.settle(self.generator.draw_treatments(inputs, ranks))
             y = self.generator.draw_outcomes(inputs | {"x": self._scalers["x"](x)}, ranks)
             return np.concatenate([values.cpu().numpy(), y.cpu().numpy()], -1)
@@ -134,6 +146,20 @@ class DIV(Method):
         with one_thread(self.uses_torch):
             both = self._independently(draw, z, w, arguments.draws(draws, len(z)))
         return both[..., : -len(self.outcomes)], both[..., -len(self.outcomes) :]
+
+    @property
+    def observable(self) -> bool:
+        """Whether `generate` and `simulate` can make rows from instruments and covariates alone."""
+        return self._adjustments.observable
+
+    def on_prepared_rows(self, sample: Sample) -> tuple[Self, Sample]:
+        """For checks: a copy that simulates the rows that the generator saw of `sample`, and those rows."""
+        model, (sample, _) = copy.copy(self), prepare(sample)
+        model.instruments, model._adjustments = Columns.of(sample.z), Adjustments()
+        return model, sample
+
+    def bootstrap(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
+        return self._adjustments.widened(query, super().bootstrap(query, *args, **kwargs))
 
     def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
         error = super().standard_error(query, *args, **kwargs)
@@ -163,7 +189,9 @@ class DIV(Method):
             from divcore.div.training.encoding import encode
 
             with one_thread(self.uses_torch):
-                self._bootstrap(Chain.of(encode(sample, self.device).observed, self.settings.linear))
+                self._bootstrap(
+                    Chain.of(encode(prepare(sample)[0], self.device).observed, self.settings.linear)
+                )
         return self
 
     def _fit(self, sample: Sample) -> None:
@@ -171,9 +199,11 @@ class DIV(Method):
         from divcore.div.training.chain import Chain
         from divcore.div.training.encoding import encode
 
+        self.instruments = Columns.of(sample.z)
+        sample, self._adjustments = prepare(sample)
+        self.covariates, self.population = Columns.of(sample.w), self.population.with_rows(sample)
         encoded = encode(sample, self.device)
         observed, self._scalers, self._splits = encoded.observed, encoded.scalers, encoded.splits
-        self.instruments = Columns.of(sample.z)
         chain = Chain.of(observed, self.settings.linear)
         with occasional_progress():
             fit, self.history = fit_generator(chain, encoded.outcome_order)
@@ -212,13 +242,14 @@ class DIV(Method):
         self, draw: functionals.Draw, points: pd.DataFrame, w: pd.DataFrame | None, draws: int
     ) -> np.ndarray:
         """Without `w` each draw takes its own row of covariates, so that fewer points fit in memory."""
-        width = self.covariates.width if w is None else 1
+        width = self.covariates.width if w is None or self.covariates.latent else 1
         return functionals.over_draws(draw, points, w, draws, values_a_draw=max(1, width // 4))
 
     def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
         draw, draws = partial(self._outcomes, shared=True), self._draw_count(w is None)
         if w is not None:
-            return functionals.over_draws(draw, x, w, draws, reduce)
+            width = self.covariates.width // 4 * bool(self.covariates.latent)
+            return functionals.over_draws(draw, x, w, draws, reduce, values_a_draw=max(1, width))
         _, first, inverse = np.unique(
             self.treatments.matrix(x), return_index=True, return_inverse=True, axis=0
         )
@@ -243,7 +274,9 @@ class DIV(Method):
     ) -> np.ndarray:
         from divcore.div.model.splits import treatment_matrix
 
-        inputs, ranks = self._inputs("x", treatment_matrix(self.treatments, x), w, draws, shared)
+        inputs, ranks = self._inputs(
+            "x", treatment_matrix(self.treatments, on_fitted_scale(self.treatments, x)), w, draws, shared
+        )
         return self.generator.draw_outcomes(inputs, ranks).cpu().numpy()
 
     def _inputs(
@@ -259,20 +292,21 @@ class DIV(Method):
         from divcore.div.model import noise
 
         given = None if w is None else self.covariates.matrix(w)
-        dimensions = self.generator.noises + (given is None and self.covariates.width > 0)
+        dimensions = self.generator.noises + (
+            self.covariates.width > 0 and (given is None or np.isnan(given).any())
+        )
         if shared:
             ranks = noise.shared_ranks(dimensions, draws, self.seed)
         else:
             if keys is None:
-                keys = points if given is None else np.hstack([points, given])
+                keys = points if given is None else np.hstack([points, np.nan_to_num(given)])
             ranks = noise.own_ranks(dimensions, draws, self.seed, keys)
         inputs = {name: self._scalers[name](points[:, None])}
-        if given is not None:
+        if dimensions > self.generator.noises:
+            drawn = self.population.encoded(self._covariate_ranks(ranks[..., -1].numpy()))
+            inputs["w"] = self._scalers["w"](with_latent_draws(given, drawn))
+        elif given is not None and self.covariates.width:
             inputs["w"] = self._scalers["w"](given[:, None])
-        elif self.covariates.width:
-            inputs["w"] = self._scalers["w"](
-                self.population.encoded(self._covariate_ranks(ranks[..., -1].numpy()))
-            )
         return inputs, ranks[..., : self.generator.noises].to(self.device)
 
     def _covariate_ranks(self, ranks: np.ndarray) -> np.ndarray:
@@ -294,7 +328,11 @@ class DIV(Method):
         pack = Packer()
         parts = {name: pack(getattr(self, attribute), name) for name, attribute in STORED.items()}
         scalers = {name: pack(scaler, f"scalers.{name}") for name, scaler in self._scalers.items()}
-        return pack.arrays, parts | {"scalers": scalers, "instruments": self.instruments.to_json()}
+        return pack.arrays, parts | {
+            "scalers": scalers,
+            "instruments": self.instruments.to_json(),
+            **self._adjustments.to_json(),
+        }
 
     def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
         from divcore.div.model.storage import unpack
@@ -303,3 +341,4 @@ class DIV(Method):
             setattr(self, attribute, unpack(values[name], arrays, self.device))
         self._scalers = {name: unpack(part, arrays, self.device) for name, part in values["scalers"].items()}
         self.instruments = Columns.from_json(values["instruments"])
+        self._adjustments = Adjustments(**values.get("adjustments", {}))

@@ -46,7 +46,13 @@ def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
         yield Text(
             f"The numbers for {titles} make no use of the instrument: they are associations, not effects."
         )
-    if effects["group"].nunique() > 1 and len(select(effects, method=["2sls", "ols"])):
+    linear = select(effects, method=["2sls", "ols"]).groupby(["method", "outcome", "treatment", "x0", "x1"])
+    # A formula's interaction lets them differ.
+    if (
+        effects["group"].nunique() > 1
+        and linear.ngroups
+        and (linear["estimate"].std() < 1e-6 * linear["std_error"].max()).all()
+    ):
         yield Text("OLS and 2SLS fit one effect for everyone, so theirs is the same in every group.")
     if not (effects["status"] == IDENTIFIED).any() and len(ignoring) < effects["method"].nunique():
         yield Text("No effect is identified, so no curve or distribution is drawn.")

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from divcore.data.sample import Sample
 from divcore.diagnostics.held_out import held_out_fit
+from divcore.methods.prepared import prepare
 from divcore.plan.tasks import Task
 from divcore.steps.notes import write_notes
 from divcore.store.entries import SAMPLE, Store
@@ -12,4 +13,4 @@ from divcore.store.entries import SAMPLE, Store
 def build(task: Task, store: Store, folder: Path) -> None:
     sample = Sample.load(store.read("data", task.recipe["data"]) / SAMPLE)
     method = task.component("method").build(device=task.recipe["device"])
-    write_notes(folder, {"diagnostics": held_out_fit(method, sample)})
+    write_notes(folder, {"diagnostics": held_out_fit(method, prepare(sample)[0])})
