@@ -23,17 +23,17 @@ from divcore.methods.design import least_squares
 
 # With this many rows a level, its estimated effect keeps too little of a row's own noise to matter.
 THICK_ROWS = 50
-# A category with at least this many levels, of fewer rows than this on average, is no ordinary covariate.
+# The bias of dummies grows with their number a row. A level with one row is fitted whole, and adds none.
 THIN_LEVELS, THIN_ROWS = 20, 30
 
 
 def with_thin_categories_absorbed(sample: Sample) -> Sample:
     """Such a column stays among the covariates, to select groups by, but is no longer encoded."""
-    columns = Columns.of(sample.w)
+    columns, most = Columns.of(sample.w), max(THIN_LEVELS, len(sample) / THIN_ROWS)
     thin = {
         name: group_codes(sample.w[name].cat.codes)
-        for name, levels in columns.levels.items()
-        if len(levels) >= max(THIN_LEVELS, len(sample) / THIN_ROWS) and name not in columns.unencoded
+        for name in columns.levels
+        if name not in columns.unencoded and (sample.w[name].value_counts() > 1).sum() >= most
     }
     if not thin:
         return sample
