@@ -8,6 +8,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
+MOST_CELLS = 4096
+
 
 @dataclass(frozen=True, eq=False)
 class Basis:
@@ -27,11 +29,29 @@ class Basis:
             else at[..., list(self.columns)] @ self.loadings
         )
         flat = index.flatten().clamp(self.knots[0], self.knots[-1])
-        segment = torch.searchsorted(self.knots[1:-1], flat)
-        ahead = (flat - self.knots[segment]) / self.knots.diff()[segment]
+        segment = self._segment(flat)
+        ahead = (flat - self.knots.take(segment)) / self.knots.diff().take(segment)
         table = self.values[:functions]
         values = torch.addcmul(table.index_select(1, segment), table.diff().index_select(1, segment), ahead)
         return values.view(-1, *at.shape[:-1])
+
+    def _segment(self, at: Tensor) -> Tensor:
+        """Looked up in even cells, none of which holds two knots: several times faster than a search."""
+        if self._cells is None:
+            return torch.searchsorted(self.knots[1:-1], at)
+        width, segments = self._cells
+        segment = segments.take(((at - self.knots[0]) / width).nan_to_num_().long())
+        return segment + (at > self.knots[1:].take(segment))
+
+    @cached_property
+    def _cells(self) -> tuple[float, Tensor] | None:
+        width, span = float(self.knots.diff().min()) / 2, float(self.knots[-1] - self.knots[0])
+        if span > MOST_CELLS * width:
+            return None
+        starts = (
+            self.knots[0] + width * torch.arange(int(span / width) + 2, device=self.knots.device).double()
+        )
+        return width, torch.searchsorted(self.knots[1:-1], starts)
 
 
 @dataclass(frozen=True, eq=False)

@@ -14,8 +14,8 @@ from divcore.div.selection.smoother import smooth
 from divcore.div.selection.stacking import held_out_scores, stack
 from divcore.div.selection.starts import linear_start, linked_start, with_free_noise
 from divcore.div.training.chain import Problem
-from divcore.div.training.optimiser import train
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.training.optimiser import last_step, train
+from divcore.div.training.rows import MOST_SEARCH_ROWS, PILOT_ROWS, Rows
 from divcore.div.training.score import Linearisation
 from divcore.errors import FitError
 
@@ -77,6 +77,8 @@ def fit_structures(problem: Problem) -> list[Candidate]:
     weights = stack(
         *held_out_scores([member.equation for member in fitted], problem.rows.thinned(STACKING_ROWS))
     )
+    if len(rows) > 2 * MOST_SEARCH_ROWS:  # averaging gains little here, and each member costs whole passes
+        weights[weights < weights.max() / 2] = 0
     return [
         replace(fitted[m], weight=float(weights[m])) for m in np.argsort(-weights.round(9), kind="stable")
     ]
@@ -113,7 +115,10 @@ def finish(member: Candidate, rows: Rows) -> Candidate:
     history = list(member.history)
     # The sampling error of the weights is worth a score of half their number.
     tolerance = len(member.equation.weights) * (0.002 if len(rows) <= 2 * PILOT_ROWS else 0.1)
-    equation = train(member.equation, rows, history, steps=8, tolerance=tolerance)
+    costly = len(rows) > 2 * MOST_SEARCH_ROWS and any(term.spline for term in member.equation.terms)
+    pilot = rows.thinned(MOST_SEARCH_ROWS) if costly else rows
+    equation = train(member.equation, pilot, history, steps=8, tolerance=tolerance)
+    equation = last_step(equation, pilot, rows) if costly else equation
     if not equation.weights.isfinite().all():
         raise FitError("The weights of DIV became non-finite.")
     return replace(member, equation=equation, history=tuple(history))

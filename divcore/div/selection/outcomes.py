@@ -47,5 +47,6 @@ def _corrected(
     correction = correction_of(member, problem.rows, values, moments)
     if correction:
         equation = replace(member.equation, weights=member.equation.weights + correction.change())
-        member = replace(member, equation=equation, calibration=calibrate(equation, rows))
+        calibration = calibrate(equation, rows) if member.calibration.matched else member.calibration
+        member = replace(member, equation=equation, calibration=calibration)
     return member, MomentPart(correction=correction)

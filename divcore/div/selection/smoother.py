@@ -19,7 +19,7 @@ from divcore.div.selection.bases import MOST_COLUMNS, Bases
 from divcore.div.selection.evidence import Selection
 from divcore.div.selection.priors import Prior
 from divcore.div.training.optimiser import Expansion, expand, penalties, train
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.training.rows import Rows
 from divcore.div.training.score import DISPERSION
 
 # The most products of each head at 3,000 rows. They grow with the rows to the power 0.3.
@@ -27,7 +27,7 @@ FEATURES: dict[Head, int] = {"location": 200, "scale": 33, "skew": 10}
 LEAST_FEATURES = 6
 LEAST_SIGNAL = 0.03  # a product's prior variance over its sampling variance
 # The rows of each turn of tuning. The first find what matters, for which a few do.
-TURNS = (4_000, 10_000, 40_000)
+TURNS = (4_000, 10_000, 20_000)
 
 
 class Smoother:
@@ -45,7 +45,7 @@ class Smoother:
     def term(self, information: float, rows: Rows) -> tuple[Term, Tensor]:
         """The products that the data can tell from zero, and their weights so far."""
         spreads = self.spreads()
-        most = FEATURES[self.head] * (min(len(rows), PILOT_ROWS) / 3000) ** 0.3
+        most = FEATURES[self.head] * (min(len(rows), TURNS[1]) / 3000) ** 0.3
         ranked = np.argsort(-spreads, kind="stable")[: max(round(most), LEAST_FEATURES)]
         ranked = ranked[: max(int((spreads[ranked] ** 2 * information > LEAST_SIGNAL).sum()), LEAST_FEATURES)]
         # Those that share their degrees in the noises go together, which `TensorSpline.factored` gains by.

@@ -27,6 +27,9 @@ class Factored:
     def curvature(self, others: Sequence["Block"]) -> Tensor:
         return self.features @ torch.cat([other.along(self.slopes) for other in others]).T
 
+    def diagonal(self) -> Tensor:
+        return self.features.square() @ self.slopes.square().sum(0)
+
     def factors(self) -> tuple[Tensor, Tensor]:
         """Two matrices with a row for each weight, whose product is the block's curvature with itself."""
         return self.features, self.along(self.slopes)
@@ -51,6 +54,9 @@ class Dense:
             for other in others
         ]
         return torch.cat(parts, 1)
+
+    def diagonal(self) -> Tensor:
+        return self._flat().square().sum(1)
 
     def factors(self) -> tuple[Tensor, Tensor]:
         return self._flat(), self._flat()

@@ -108,3 +108,25 @@ def train(equation: Equation, rows: Rows, history: list[float], steps: int, tole
         close = promised < 3 or 0.6 * last < promised < 30
         nodes, last = at.nodes if close else None, promised
     return equation
+
+
+def last_step(equation: Equation, pilot: Rows, rows: Rows) -> Equation:
+    """One Newton step on many `rows` from the optimum on an even `pilot` of them, whose curvature it borrows.
+
+    That is as efficient as the optimum on all (Le Cam's one-step estimator), for one pass that is linear in
+    the weights. A weight that the pilot's rows barely touch, as for a rare level, gets its own curvature.
+    """
+    curvature = expand(equation, pilot).curvature * (rows.weights.sum() / pilot.weights.sum())
+    totals = equation.weights.new_zeros(2, len(equation.weights))
+    for chunk in rows.chunks():
+        linear = Linearisation(equation, chunk)
+        blocks = list(linear.blocks(equation.terms))
+        totals[0] += torch.cat([block.gradient(linear.errors) for block in blocks])
+        totals[1] += torch.cat([block.diagonal() for block in blocks])
+    gradient, diagonal = totals[:, term_order(blocks, equation.terms)]
+    ridge = penalties(equation)
+    curvature += (ridge + (diagonal - 1.5 * curvature.diagonal()).clamp(min=0)).diag()
+    return replace(
+        equation,
+        weights=equation.weights - torch.linalg.solve(curvature, gradient + ridge * equation.weights),
+    )
