@@ -149,9 +149,35 @@ def demand(fits: Fits) -> None:
     show("Squared error of the mean given price, time and type, 5 data sets", rows)
 
 
+def two_treatments(fits: Fits) -> None:
+    """Beside a Wald estimate of the second coefficient that is told the first."""
+    rows = []
+    for n in (1000, 10_000):
+        errors = []
+        for sample in samples(scenario("two_treatments", n=n), 20):
+            y, (first, second), z = sample.y.squeeze(), sample.x.to_numpy().T, sample.z.squeeze()
+            means = DIV(linear=True).fit_sample(sample).mean([[0, 2], [1, 2], [0, 2.1]])
+            slopes = (means[1:] - means[0]) / [1, 0.1]
+            errors.append(
+                [np.hypot(*(slopes - [1, 2])), np.cov(y - first, z)[0, 1] / np.cov(second, z)[0, 1] - 2]
+            )
+        rows.append({"n": n, **dict(zip(("div", "told Wald"), map(rms, np.transpose(errors)), strict=True))})
+    show("RMSE of the two coefficients, 20 data sets", rows)
+
+
 PARTS = {
     part.__name__: part
-    for part in (slopes, conditional, tabcf, quantile_effects, shares, two_by_two, unseen, demand)
+    for part in (
+        slopes,
+        conditional,
+        tabcf,
+        quantile_effects,
+        shares,
+        two_by_two,
+        unseen,
+        demand,
+        two_treatments,
+    )
 }
 
 
