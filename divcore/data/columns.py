@@ -8,9 +8,9 @@ from typing import Any, Self, cast
 import numpy as np
 import pandas as pd
 
+from divcore.data import query_values
 from divcore.data.expressions import Recipe, expression, made
 from divcore.data.frames import as_pandas
-from divcore.data.values import level_text, looks_numeric, same_number
 from divcore.errors import InputError
 
 # A column's name, which of its dummies (0 for a number), the centre to subtract, and the multiplier.
@@ -220,7 +220,14 @@ class Columns:
         if column.isna().any():
             row = int(np.argmax(column.isna().to_numpy()))
             raise InputError(f"column {name!r}, row {row} of the query: a missing value. Give a value.")
-        return self._as_levels(name, column) if name in self.levels else self._as_numbers(name, column)
+        return (
+            self._as_levels(name, column)
+            if name in self.levels
+            else query_values.numbers_of(name, column, self.pairs.get(name))
+        )
+
+    def _as_levels(self, name: str, column: pd.Series) -> "pd.Categorical[str]":
+        return query_values.levels_of(name, column, self.levels[name], name in self.ordered)
 
     def _completed(self, query: Any) -> pd.DataFrame:
         noted = query.attrs.get("columns") if isinstance(query, pd.DataFrame) else None
@@ -282,52 +289,6 @@ class Columns:
             f"a query of shape {array.shape} does not fit {self._listing()}. "
             f"Give one row a point, with {len(given)} values each."
         )
-
-    def _as_levels(self, name: str, column: pd.Series) -> "pd.Categorical[str]":
-        levels = self.levels[name]
-        codes, distinct = pd.factorize(column)
-        positions = np.array([self._level_position(name, value) for value in distinct], dtype=np.int64)
-        return pd.Categorical.from_codes(positions[codes], pd.Index(levels), ordered=name in self.ordered)
-
-    def _level_position(self, name: str, value: Any) -> int:
-        levels, text = self.levels[name], level_text(value)
-        if text in levels:
-            return levels.index(text)
-        same_word = [place for place, level in enumerate(levels) if level.casefold() == text.casefold()]
-        if len(same_word) == 1:
-            return same_word[0]
-        if looks_numeric(value):
-            *numbers, asked = pd.to_numeric(np.array([*levels, value], dtype=object), errors="coerce")
-            if len(close := np.flatnonzero(same_number(numbers, asked))) == 1:
-                return int(close[0])
-        # With levels 1 and 2, reading 0 as "the first" would make 1 mean two things.
-        is_flag = text in ("false", "true") or (text in ("0", "1") and not any(map(looks_numeric, levels)))
-        if len(levels) == 2 and is_flag:
-            return int(text in ("true", "1"))
-        known = ", ".join(map(repr, levels[:12])) + (", ..." if len(levels) > 12 else "")
-        raise InputError(f"column {name!r} has no level {text!r} in the training data. Use one of {known}.")
-
-    def _as_numbers(self, name: str, column: pd.Series) -> np.ndarray:
-        column = column.infer_objects()
-        pair = self.pairs.get(name)
-        if pair and pd.api.types.is_bool_dtype(column):
-            return np.where(column.to_numpy(), pair[1], pair[0])
-        numbers = pd.to_numeric(column, errors="coerce").to_numpy(dtype=np.float64)
-        wrong = ~np.isfinite(numbers) | (column.dtype.kind in "mM")
-        if wrong.any():
-            row = int(np.argmax(wrong))
-            raise InputError(
-                f"column {name!r}, row {row} of the query: {str(column.iloc[row])!r} is not a finite number."
-            )
-        for value in pair or ():
-            numbers = np.where(same_number(numbers, value) & ~np.isin(numbers, pair or ()), value, numbers)
-        if pair and not np.isin(numbers, pair).all():
-            unseen = level_text(numbers[~np.isin(numbers, pair)][0])
-            raise InputError(
-                f"column {name!r} has no level {unseen} in the training data. "
-                f"Use {level_text(pair[0])} or {level_text(pair[1])}."
-            )
-        return numbers
 
 
 def _listed(recipes: dict[str, Recipe]) -> list[Any]:

@@ -15,6 +15,7 @@ from divcore.data.absorption import Absorber, is_nested
 from divcore.data.columns import Columns, Term
 from divcore.data.extremes import cap_strays
 from divcore.data.frames import ROLES, role_tables
+from divcore.data.outcomes import code_outcomes, has_mass_point
 from divcore.data.roles import absorbed_columns, check_clusters, redundant_columns
 from divcore.data.rows import GROUPINGS, Rows, usable_rows
 from divcore.data.shape import Shape
@@ -22,7 +23,6 @@ from divcore.data.values import (
     as_numbers,
     is_categorical,
     kind_of,
-    looks_numeric,
     missing_codes,
 )
 from divcore.errors import InputError
@@ -148,7 +148,7 @@ class Sample:
             fixed_effects=tuple(int(codes.max()) + 1 for codes in self.fixed_effects.values()),
             treatment_terms=self.matrix("x").shape[1] if Columns.of(self.x).terms else 0,
             mass_point=any(
-                _has_mass_point(self.y[name].to_numpy())
+                has_mass_point(self.y[name].to_numpy())
                 for name in self.y
                 if kind_of(self.y[name]) == "continuous"
             ),
@@ -222,7 +222,7 @@ def checked_sample(rows: Rows, named: set[str], are_terms: bool = False) -> Samp
         warnings.warn(note, stacklevel=3)
     for name, doubt in missing_codes(frames[role] for role in (*ROLES, "weights") if role in frames).items():
         warnings.warn(f"In column {name!r}, {doubt}. If it is one, set it to NaN.", stacklevel=3)
-    outcome_levels = _code_outcomes(frames["y"])
+    outcome_levels = code_outcomes(frames["y"])
     dropped, remainders = redundant_columns(frames["y"], frames["x"], frames["z"], frames["w"], are_terms)
     ways, sets = (
         {str(n): c.to_numpy() for n, c in frames.get(role, pd.DataFrame()).items()} for role in GROUPINGS
@@ -259,39 +259,6 @@ def checked_sample(rows: Rows, named: set[str], are_terms: bool = False) -> Samp
     for codes in sample.clusterings:
         check_clusters(frames["z"], codes)
     return sample
-
-
-def _has_mass_point(values: np.ndarray) -> bool:
-    # Such a value covers one of these quantiles.
-    return any(
-        (values == value).mean() > 0.2
-        for value in np.quantile(values, [0.2, 0.4, 0.6, 0.8], method="nearest")
-    )
-
-
-def _code_outcomes(y: pd.DataFrame) -> dict[str, list[str]]:
-    """Turn outcomes with levels into numbers, and return the levels of those that now count from 0."""
-    columns, coded = Columns.of(y), {}
-    for name, levels in columns.levels.items():
-        values = np.arange(len(levels), dtype=np.float64)
-        if len(levels) > 2 and name not in columns.ordered:
-            raise InputError(
-                f"outcome {name!r} has {len(levels)} text levels ({levels[0]!r}, {levels[1]!r}, ...) in no "
-                "order. Give their order (`ordered:` in a study, --ordered, or an ordered pandas category), "
-                "or recode them as numbers."
-            )
-        if len(levels) > 2 and all(map(looks_numeric, levels)):
-            # Counting from 0 would make a threshold of 3 mean two things.
-            values = pd.to_numeric(np.array(levels, dtype=object), errors="coerce").astype(np.float64)
-            if not (np.diff(values) > 0).all():
-                raise InputError(
-                    f"the levels of outcome {name!r} are numbers out of order ({', '.join(levels[:5])}). "
-                    "Give it as plain numbers, or name its levels in words."
-                )
-        else:
-            coded[name] = list(levels)
-        y[name] = values[as_numbers(y[name])]
-    return coded
 
 
 def _clusterings(columns: dict[str, np.ndarray]) -> tuple[np.ndarray | None, np.ndarray | None]:

@@ -16,6 +16,7 @@ from divcore.data.expressions import Expression, Recipe, made
 from divcore.data.formula import FORM, Formula, label, parse_formula
 from divcore.data.frames import ROLES, as_table, check_names
 from divcore.data.limits import MAX_ENCODED_CELLS, MAX_ENCODED_COLUMNS
+from divcore.data.rare_levels import column_aliases
 from divcore.data.rows import Rows, usable_rows
 from divcore.data.sample import Sample, checked_sample, described
 from divcore.data.values import is_categorical, typed
@@ -121,10 +122,12 @@ def _recipes(formula: Formula, role: str, raw: Raw) -> dict[str, Recipe]:
             recipes[str(factor.column) if is_raw else factor.text] = [(factor.text, None)]
             continue
         choices: list[list[str | None]] = []
+        hidden: dict[str, dict[str, str]] = {}
         for factor in term:
             # Beside the term without this factor, its first level would add nothing.
             first = frozenset(other.text for other in term if other is not factor) in present
             values = factor.values(raw)
+            hidden[factor.text] = column_aliases(values)
             choices.append(list(values.cat.categories[int(first) :]) if is_categorical(values) else [None])
         width = len(recipes) + math.prod(map(len, choices))
         if width > min(MAX_ENCODED_COLUMNS, MAX_ENCODED_CELLS // len(values)):
@@ -136,7 +139,8 @@ def _recipes(formula: Formula, role: str, raw: Raw) -> dict[str, Recipe]:
             pairs = list(zip(term, levels, strict=True))
             recipe = [(factor.text, level) for factor, level in pairs]
             if not any(levels) or made(recipe, raw).any():
-                recipes[":".join(label([f]) + (f"[{level}]" if level else "") for f, level in pairs)] = recipe
+                shown = [(f, hidden[f.text].get(level, level) if level else None) for f, level in pairs]
+                recipes[":".join(label([f]) + (f"[{level}]" if level else "") for f, level in shown)] = recipe
     return recipes
 
 

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from divcore.data.columns import Columns
 from divcore.data.rare_levels import column_aliases
@@ -32,6 +33,7 @@ class Partialled:
     instruments: Wald
     outcomes: list[str]
     columns: list[str]
+    absorbed: int = 0  # the degrees of freedom of fixed effects
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -41,7 +43,9 @@ class Partialled:
         y, x = (covariates.residuals(part) * np.sqrt(covariates.weights)[:, None] for part in (y, x))
         columns = [label for name in treatments.names for label in _labels(sample.x[name])]
         instruments = Wald.of(standardised(z), covariates, sample.clusters, second=sample.second_clusters)
-        return cls(y, x, instruments, list(sample.y), columns)
+        return cls(
+            y, x, instruments, list(sample.y), columns, sample.absorber.spent if sample.absorber else 0
+        )
 
 
 def _labels(treatment: pd.Series) -> list[str]:
@@ -115,4 +119,6 @@ def hansen_j(data: Partialled, outcome: int) -> tuple[float, float]:
         test = IVGMM(y, None, x, z, **options).fit().j_stat  # type: ignore[arg-type,attr-defined]
     except np.linalg.LinAlgError:
         return math.nan, math.nan
-    return float(test.stat), float(test.pval)
+    # Residuals within fixed effects understate the noise, by half with two rows a level.
+    statistic = float(test.stat) * max(1 - data.absorbed / len(y), 0)
+    return statistic, float(special.chdtrc(test.df, statistic))

@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.margins import effective_clusters
 from divcore.data.sample import Sample
 from divcore.data.shape import Shape
 from divcore.div.progress import occasional_progress
@@ -202,6 +203,9 @@ class DIV(Method):
         self.instruments = Columns.of(sample.z)
         sample, self._adjustments = prepare(sample)
         self.covariates, self.population = Columns.of(sample.w), self.population.with_rows(sample)
+        if sample.clusters is not None and not self.clusters:  # the levels of thin fixed effects
+            self.clusters = int(sample.clusters.max()) + 1
+            self.margins = replace(self.margins, effective_clusters=effective_clusters(sample))
         encoded = encode(sample, self.device)
         observed, self._scalers, self._splits = encoded.observed, encoded.scalers, encoded.splits
         chain = Chain.of(observed, self.settings.linear)

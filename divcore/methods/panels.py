@@ -53,7 +53,7 @@ def with_effects_as_covariates(sample: Sample, z: np.ndarray) -> Sample:
     within = sample.absorber.within(exogenous)
     # In a balanced design an instrument has the same mean in every level, but for rounding.
     parts = [(exogenous - within) * ((exogenous - within).std(axis=0) > ABSORBED * exogenous.std(axis=0))]
-    is_thick = [len(sample) >= THICK_ROWS * (codes.max() + 1) for codes in sets]
+    is_thick = [codes.max() + 1 < max(THIN_LEVELS, len(sample) / THICK_ROWS) for codes in sets]
     if any(is_thick):
         generated = np.hstack([Columns.of(frame).matrix(frame) for frame in (sample.x, sample.y)])
         scale = np.where(within.any(axis=0), within.std(axis=0), 1)

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
-from divcore.data.expressions import expression, made
+from divcore.data.expressions import expression
 from divcore.data.sample import Sample, described
 from divcore.diagnostics.adjustment import Projection
 from divcore.diagnostics.clustering import meats
@@ -77,10 +77,10 @@ def with_latent_draws(given: np.ndarray | None, drawn: np.ndarray) -> np.ndarray
 
 def on_fitted_scale(treatments: Columns, x: pd.DataFrame) -> pd.DataFrame:
     """A treatment that a formula gives only as one function of it, such as log(x), is fitted as that."""
-    for name in treatments.names:
-        own = [r for r in treatments.terms.values() if len(r) == 1 and expression(r[0][0]).names == (name,)]
-        if len(own) == 1 and name not in treatments.levels:
-            x = x.assign(**{name: made(own[0], {name: x[name]})})
+    factors = {expression(text) for recipe in treatments.terms.values() for text, _ in recipe}
+    for name in set(treatments.names) - set(treatments.levels):
+        if len(forms := [factor for factor in factors if name in factor.names]) == 1:
+            x = x.assign(**{name: forms[0].values({name: x[name]})})
     return x
 
 

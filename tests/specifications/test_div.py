@@ -87,3 +87,9 @@ def test_two_way_clusters_widen_as_they_do_for_2sls():
     assert two_stage(prepared).std_error * adjustments.widening[0] == pytest.approx(
         two_stage(sample).std_error, rel=0.01
     )
+
+
+@pytest.mark.parametrize(("terms", "scale"), [("log(x) + log(x):g", np.log), ("x:g + I(x**2)", np.positive)])
+def test_a_treatment_is_fitted_as_its_only_form(panel, terms, scale):
+    prepared, _ = prepare(formula_sample(f"y ~ g | {terms} ~ z * z2 + z:g", panel))
+    assert prepared.x["x"].to_numpy() == pytest.approx(scale(panel["x"]))
