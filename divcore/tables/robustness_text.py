@@ -14,20 +14,26 @@ from divcore.tables.files import select
 
 
 def beyond_bounds(ladder: pd.DataFrame) -> Iterator[Finding]:
-    """A warning for each outcome on which a model's interval misses that of the rung below it."""
-    below, model = ladder.shift(), ~ladder["assumptions"].isin(names.RUNGS)
-    apart = model & ((ladder["lower"] > below["upper"]) | (ladder["upper"] < below["lower"]))
-    for place, row in ladder[apart].drop_duplicates("outcome").iterrows():
+    """For each outcome on which an estimate misses the rung below it. A warning if its interval does too."""
+    below = ladder.shift()
+    rows = ladder.assign(floor=below["lower"], ceiling=below["upper"])[
+        ~ladder["assumptions"].isin(names.RUNGS)
+    ]
+    rows = rows[(rows["least"] > rows["ceiling"]) | (rows["least"] < rows["floor"])]
+    rows = rows.assign(apart=(rows["lower"] > rows["ceiling"]) | (rows["upper"] < rows["floor"]))
+    for _, row in (
+        rows.sort_values("apart", ascending=False, kind="stable").drop_duplicates("outcome").iterrows()
+    ):
         what = "the mean" if row.estimand == "ate" else f"the {text.percent(row.level)} quantile"
-        high = row.lower > below["upper"][place]
-        limit = (
-            f"{'at most' if high else 'at least'} {text.number(below['upper' if high else 'lower'][place])}"
-        )
+        side, limit = ("most", row.ceiling) if row.least > row.ceiling else ("least", row.floor)
         meaning = (
             f"The estimate lies outside the bounds: {row.assumptions} changes {what} of {row.outcome} by "
-            f"{text.number(row.least)}, where weaker assumptions allow {limit}. Doubt the model's form."
+            f"{text.number(row.least)}, where weaker assumptions allow at {side} {text.number(limit)}. "
         )
-        yield Finding(names.AGREEMENT, row.outcome, math.nan, math.nan, "warning", meaning)
+        meaning += "Doubt the model's form." if row.apart else "Its own sampling error may explain that."
+        yield Finding(
+            names.AGREEMENT, row.outcome, math.nan, math.nan, "warning" if row.apart else "info", meaning
+        )
 
 
 def direct_effect(response: pd.DataFrame, tipping: pd.DataFrame) -> Iterator[Finding]:

@@ -176,4 +176,8 @@ def test_an_estimate_outside_the_bounds_is_a_warning():
     ladder = ladder.assign(outcome="y", estimand="ate")
     (found,) = beyond_bounds(ladder)
     assert "by 0.500, where weaker assumptions allow at most 0.350" in found.meaning
-    assert not list(beyond_bounds(ladder.assign(lower=[0.05, 0.3])))
+    assert [each.status for each in (found, *beyond_bounds(ladder.assign(lower=[0.05, 0.3])))] == [
+        "warning",
+        "info",
+    ]
+    assert not list(beyond_bounds(ladder.assign(upper=0.6)))
