@@ -132,7 +132,9 @@ class _Planner:
     def _examine(self, case: Case, shape: Shape, data: Task, placebos: list[Task]) -> None:
         notes = self.plan.datasets[-1]["notes"]
         methods = [m for m in case.methods.values() if not m.cls.refusal(shape, m.typed_settings())]
-        unit = self.plan.work[notes[-1][1]].unit  # that of the held-out fit, which has PyTorch loaded
+        # The held-out fit's job has PyTorch loaded, and no other fit waits for it.
+        noted = [self.plan.work[key] for _, key in notes]
+        unit = next((work.unit for work in noted if work.task.step == "hold_out"), case.label)
         refits = examination.refits(self.make, case, shape, data, methods, self.study.device, unit)
         for work in (examination.examination(self.make, case, shape, data, placebos), *refits):
             self.plan.work.setdefault(work.task.key, work)

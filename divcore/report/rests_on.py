@@ -106,16 +106,19 @@ def _require_same_data(model: Method, sample: Sample) -> None:
     model._require_fit()
     margins, fitted = Margins.of(sample), model.margins
     clusters = 0 if sample.clusters is None else sample.clusters.max() + 1
+    # DIV absorbs a category of thin levels, and without clusters of its own takes such levels for them.
+    absorbs = bool(sample.fixed_effects or model.covariates.absorbed)
     same = (
-        (margins.grids, margins.contrasts, clusters) == (fitted.grids, fitted.contrasts, model.clusters)
+        (margins.grids, margins.contrasts) == (fitted.grids, fitted.contrasts)
         and fitted.rows in (0, len(sample))  # the oldest saved models have no count
         and Columns.of(sample.w).asked == model.covariates.asked
-        and bool(sample.fixed_effects) == bool(model.covariates.latent)
+        and (clusters == model.clusters or (absorbs and not clusters))
+        and (absorbs or not model.covariates.latent)
     )
     if not same:
         raise InputError(
             "these are not the data that the model was fitted to. Give rests_on the same columns, "
-            "weights and clusters as fit."
+            "weights, clusters and fixed effects as fit."
         )
     if sample.w.size and len(model.population) != len(sample):
         raise InputError("bounds and checks are for everyone, not a group. Give the model as it was fitted.")
