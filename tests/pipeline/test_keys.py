@@ -105,7 +105,7 @@ def test_edits_to_divcore_reach_only_what_they_can_change(project, tmp_path):
         return {name for name in keys if keys[name] != installed[name]}
 
     assert plan_after_editing("report/page.html", "study/registry.py") == {"report trial", "seal trial"}
-    changed = plan_after_editing("div/generator.py")
+    changed = plan_after_editing("div/model/generator.py")
     assert "fit div on survey seed 0" in changed
     assert not [name for name in changed if "2sls" in name]
 
