@@ -179,6 +179,10 @@ class DIV(Method):
     def shared_settings(cls, settings: dict[str, Any]) -> dict[str, Any]:
         return settings | {"replicates": 0}
 
+    def fit_sample(self, sample: Sample, test_instrument: bool = True) -> Self:
+        with occasional_progress():
+            return super().fit_sample(sample, test_instrument)
+
     def fit_from(self, shared: Self, sample: Sample) -> Self:
         own = {name: getattr(self, name) for name in ("seed", "device", "settings")}
         vars(self).update(vars(shared) | own)
@@ -189,7 +193,7 @@ class DIV(Method):
             from divcore.div.training.chain import Chain
             from divcore.div.training.encoding import encode
 
-            with one_thread(self.uses_torch):
+            with one_thread(self.uses_torch), occasional_progress():
                 self._bootstrap(
                     Chain.of(encode(prepare(sample)[0], self.device).observed, self.settings.linear)
                 )
@@ -209,13 +213,9 @@ class DIV(Method):
         encoded = encode(sample, self.device)
         observed, self._scalers, self._splits = encoded.observed, encoded.scalers, encoded.splits
         chain = Chain.of(observed, self.settings.linear)
-        with occasional_progress():
-            fit, self.history = fit_generator(chain, encoded.outcome_order)
-        self.generator, self._design_effects, self._moment_parts = (
-            fit.generator,
-            fit.design_effects,
-            fit.moment_parts,
-        )
+        fit, self.history = fit_generator(chain, encoded.outcome_order)
+        self.generator, self._design_effects = fit.generator, fit.design_effects
+        self._moment_parts = fit.moment_parts
         self._refit_form, self._refits = fit.generator, ()
         self._training_rows, self._covariate_design_effect = len(sample), 1.0
         if self.covariates.width:
@@ -232,12 +232,8 @@ class DIV(Method):
         from divcore.div.selection.fitting import Fit
 
         rng = np.random.default_rng(derive_seed("bootstrap", self.seed))
-        with occasional_progress():
-            bootstrap = Bootstrap(chain, Fit(self.generator, self._design_effects, self._moment_parts), rng)
-            self._refit_form, self._refits = (
-                bootstrap.form,
-                tuple(bootstrap.replicates(self.settings.replicates)),
-            )
+        bootstrap = Bootstrap(chain, Fit(self.generator, self._design_effects, self._moment_parts), rng)
+        self._refit_form, self._refits = bootstrap.form, tuple(bootstrap.replicates(self.settings.replicates))
 
     def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
         return self._independently(self._outcomes, x, w, draws)

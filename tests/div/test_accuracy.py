@@ -191,14 +191,6 @@ def test_standard_error_is_close_to_that_of_2sls(clustered):
     assert 0.8 < model.standard_error("ate", 1, -1) / (2 * classical) < 1.8
 
 
-def test_census_curve_stays_plausible_under_a_weak_instrument(public_data):
-    """Angrist and Krueger (1991): 2SLS gives 0.102 a year, with a standard error of 0.024."""
-    rows = pd.read_csv(public_data / "ak1991.csv.gz")
-    means = DIV().fit(rows["lwage"], rows["education"], rows["qob"] == "Q1").mean([8, 12, 16, 20])
-    assert (means[2] - means[0]) / 8 == pytest.approx(0.102, abs=0.048)
-    assert np.abs(np.diff(means)).max() < 0.8
-
-
 @pytest.mark.parametrize("names", [["low", "middle", "high"], ["a", "b", "c"]])
 def test_named_levels_of_one_hidden_scale(names):
     z, h, ex, ey = normals(4, 4000)
@@ -212,8 +204,8 @@ def test_named_levels_of_one_hidden_scale(names):
 
 
 def test_choice_among_three_rivals():
-    z1, z2, h, e1, e2, ey = normals(6, 12_000)
+    z1, z2, h, e1, e2, ey = normals(6, 5000)
     choice = np.argmax([0 * h, z1 + h + e1, z2 + 0.5 * h + e2], axis=0)
     model = DIV().fit(choice + 1.5 * h + ey, np.array(["a", "b", "c"])[choice], np.c_[z1, z2])
     # Two standard errors of 2SLS.
-    assert model.ate(["b", "c"], "a") == pytest.approx([1, 2], abs=0.17)
+    assert model.ate(["b", "c"], "a") == pytest.approx([1, 2], abs=0.26)

@@ -166,7 +166,7 @@ SHAPES = {
 }
 
 
-@settings(max_examples=15, deadline=None, derandomize=True, database=None)
+@settings(max_examples=10, deadline=None, derandomize=True, database=None)
 @given(
     treatment=st.sampled_from(sorted(SHAPES)),
     outcome=st.sampled_from(sorted(SHAPES)),

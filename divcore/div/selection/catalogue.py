@@ -18,6 +18,7 @@ LINK_COST = 6.0
 
 MOST_CURVED = 40
 MOST_PAIRED = 24
+MOST_CURVED_NOISES = 5
 
 
 class Catalogue:
@@ -25,7 +26,7 @@ class Catalogue:
 
     def __init__(self, equation: Equation, rows: Rows, roles: Roles) -> None:
         self.roles, self.surcharge, rows = roles, len(rows) * SHAPE_COST_PER_ROW, rows.thinned(20_000)
-        self.noises = [columns(rows, name)[0] for name in roles.noises]
+        self.noises = [columns(rows, name)[0] for name in roles.noises[:MOST_CURVED_NOISES]]
         self.drivers = whole(rows, roles.driver) if roles.driver else None
         self.driver_columns = columns(rows, roles.driver)
         self.covariates = columns(rows, "w")

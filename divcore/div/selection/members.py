@@ -59,7 +59,8 @@ def fit_structures(problem: Problem) -> list[Candidate]:
     def smoothed(start: Equation, history: list[float]) -> Equation:
         return smooth(with_free_noise(start, roles), rows, roles, history)
 
-    if not roles.linear:
+    # A later split of a category is a probit over many imputations, where a smoother costs much for little.
+    if not (roles.linear or (roles.driver == "z" and axis.binary and rows.mass.shape[1] > 1)):
         attempt("smooth", smoothed)
     if fitted and not (roles.mean_only or axis.binary):
         # The costly searches run only where the smoother leaves something to find, such as a step or a kink.

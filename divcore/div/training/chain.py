@@ -17,6 +17,7 @@ from divcore.div.training.rivals import SelectionCorrection
 from divcore.div.training.rows import Rows
 
 WIDE_ATOM = 0.25
+MOST_EARLIER_NOISES = 4  # that a treatment's equation reads, so that cost is linear in a category's levels
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ class Chain:
         treatments = []
         corrections = {run: SelectionCorrection(observed.weights) for run in observed.runs}
         for index, values in enumerate(observed.treatments.T):
-            equation = solved(Roles("z", roles.noises))
+            equation = solved(Roles("z", roles.noises[-MOST_EARLIER_NOISES:]))
             revealed = imputations.observe(equation, values)
             treatments.append(complete(index, equation, revealed))
             noise, expected = handed_on(treatments[-1], revealed)
