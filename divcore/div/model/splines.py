@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 MOST_CELLS = 4096
+MOST_VALUES = 2**21  # of features at a time, when there are many draws
 
 
 @dataclass(frozen=True, eq=False)
@@ -87,6 +88,13 @@ class TensorSpline:
             return torch.broadcast_shapes((), *(shapes[name] for name in names)).numel()
 
         side = min(sorted(sides, key=min), key=lambda names: size(names) + size(self.sources - names))
+        step = max(MOST_VALUES * whole[-1] // (len(weights) * max(size(side), size(self.sources - side))), 64)
+        if whole[-1] > step:
+            parts = {name: inputs[name].split(step, -2) for name in shapes}
+            chunks = (
+                {name: own[i % len(own)] for name, own in parts.items()} for i in range(-(whole[-1] // -step))
+            )
+            return torch.cat([self.output(chunk, weights) for chunk in chunks], -1)
         (first, rows), (second, columns) = (self._patterns(frozenset(s)) for s in (side, self.sources - side))
         core = weights.new_zeros(len(first), len(second))
         core[rows, columns] = weights * self.spreads
