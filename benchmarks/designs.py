@@ -43,11 +43,11 @@ def rms(errors: list) -> float:
 def slopes(fits: Fits) -> None:
     rows = []
     for name, n, sets in [
-        ("many_covariates", 2000, 30),
+        ("many_covariates", 2000, 20),
         ("many_covariates", 10_000, 10),
-        ("small_sample", 64, 100),
-        ("small_sample", 200, 100),
-        ("heavy_tails", 5000, 20),
+        ("small_sample", 64, 40),
+        ("small_sample", 200, 40),
+        ("heavy_tails", 5000, 10),
     ]:
         errors = []
         for sample, model in fits(scenario(name, n=n), sets):

@@ -1,5 +1,7 @@
 """DIV on data that no structure was written for: both routes to identification, and sanity."""
 
+from importlib.resources import files
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -135,3 +137,11 @@ def test_a_flipped_bit_anywhere_in_a_model_is_refused(saved, place, in_header, b
     saved.with_name("damaged").write_bytes(content)
     with pytest.raises(InputError, match=r"damaged|Upgrade"):
         DIV.load(saved.with_name("damaged"))
+
+
+def test_an_effect_that_grows_with_wealth_is_not_taken_for_a_constant_shift():
+    """In the 401(k) data the lowest decile of assets is -5.4 without eligibility, and -1.3 with a plan."""
+    rows = pd.read_csv(str(files("divcore.data") / "shipped" / "401ksubs.csv"))[::2]
+    model = DIV().fit(rows["nettfa"], rows["p401k"], rows["e401k"], rows["inc"])
+    low, high = model.qte(1, 0, [0.1, 0.9])
+    assert 0 < low < 5.5 and high > 3 * low

@@ -37,9 +37,11 @@ WEAK_FIRST_STAGE = 6.0
 # Were the other members right, a moment would show one of these shares of their gap from f.
 VISIBLE_SHARES = np.array([0.03, 0.1, 0.3, 1.0])
 VARIANCES = np.array([0, 3, 30, 300])  # of a moment beyond its noise: none, or one of three sizes
-SPREAD_PRIOR, SHAPE_PRIOR = 0.3, 0.03  # that the instrument moves U's spread, and its shape
+# The chance of each for U's spread, and of the first two for its shape. More is the mark of effects that vary.
+SPREAD_CHANCES, SHAPE_CHANCES = (0.7, 0.1, 0.1, 0.1), (0.95, 0.05)
 # The held-out score also judges much that has no bearing on the effect, so it is tempered and bounded.
 SCORE_SHARE, MOST_SCORE = 0.25, 5.0
+HEAVY_ATOM = 0.15
 MOST_STEPS = 6
 
 
@@ -57,9 +59,12 @@ def fit_classical(
     `rows` are the problem's, with their full weights. The member is scored against `rival`.
     """
     curve = Curve(problem.rows)
-    # With atoms, Y - f(X) cannot be independent of anything that moves X, so only its mean is tested.
-    solution, log_odds = _odds_from_moments(moments, not len(problem.axis.atoms), curve, others)
-    if special.expit(log_odds + MOST_SCORE) < LEAST_CHANCE:
+    # With heavy atoms, Y - f(X) cannot be independent of anything that moves X, so only its mean is tested.
+    whole = not problem.axis.discrete and problem.axis.unusual > 1 - HEAVY_ATOM
+    solution, log_odds = _odds_from_moments(moments, whole, curve, others)
+    # Untested, a better score may only mean that the instrument stands in for effects on the spread.
+    most_score = MOST_SCORE * whole
+    if special.expit(log_odds + most_score) < LEAST_CHANCE:
         return None
     roles, pilot = replace(problem.roles, classical=True), problem.rows.thinned(PILOT_ROWS)
     weights = solution.mean / problem.axis.scale
@@ -68,7 +73,7 @@ def fit_classical(
     equation, gain = _on_the_solution(equation, pilot, solution, curve)
     products, charges = held_out_scores([rival, equation], problem.rows.thinned(STACKING_ROWS))
     their_score, own_score = products.diagonal() + charges
-    chance = float(special.expit(log_odds + min(SCORE_SHARE * (their_score - own_score), MOST_SCORE)))
+    chance = float(special.expit(log_odds + min(SCORE_SHARE * (their_score - own_score), most_score)))
     if chance < LEAST_CHANCE:
         return None
     equation = finish(Candidate("classical", equation, chance, ()), problem.rows).equation
@@ -110,8 +115,9 @@ def _chance_of_pure_shift(moments: Moments) -> float:
 def _log_likelihood(solution: Solution, whole: bool) -> float:
     """Of the moments, if the solution is right. U's mean must hold; its spread and shape may."""
     total = -solution.means @ solution.means / 2
-    for scores, chance in ((solution.spreads, SPREAD_PRIOR), (solution.shapes, SHAPE_PRIOR)) if whole else ():
-        total += special.logsumexp(_log_density(scores, VARIANCES), b=[1 - chance, *[chance / 3] * 3])
+    if whole:
+        total += special.logsumexp(_log_density(solution.spreads, VARIANCES), b=SPREAD_CHANCES)
+        total += special.logsumexp(_log_density(solution.shapes, VARIANCES[:2]), b=SHAPE_CHANCES)
     return float(total)
 
 

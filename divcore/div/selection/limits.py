@@ -17,7 +17,7 @@ LONG_TAIL = 2.0
 
 
 def limits_of(rows: Rows, values: Tensor) -> Limits:
-    """A margin beyond the range, twice as wide after a long tail.
+    """A margin beyond the range, narrower after a short tail and twice as wide after a long one.
 
     Confounding can hide most of an effect, and queries can leave the data. So unless a tail ends abruptly, as
     at a bound, draws may also go as far as a linear control function would carry the observed rows.
@@ -36,8 +36,8 @@ def limits_of(rows: Rows, values: Tensor) -> Limits:
     ends = []
     for sign, end in ((1, most), (-1, least)):
         tail = _tail_length(sign * values)
-        margin = MARGIN * (most - least) * (2 if tail > LONG_TAIL else 1)
-        reach = float((sign * left).max()) + margin if tail > SHORT_TAIL else -math.inf
+        margin = MARGIN * (most - least) * (2 if tail > LONG_TAIL else min(max(tail / SHORT_TAIL, 0.3), 1))
+        reach = float((sign * left).max()) + margin / 4 if tail > SHORT_TAIL else -math.inf
         ends.append((end + sign * margin, sign * reach))
     return Limits(ends[1][0], ends[0][0], ends[1][1], ends[0][1], slopes)
 
