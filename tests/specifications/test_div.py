@@ -7,6 +7,7 @@ import pytest
 from divcore import DIV
 from divcore.data.sample import make_sample
 from divcore.data.terms import formula_sample
+from divcore.diagnostics.generated import generated_checks
 from divcore.errors import InputError
 from divcore.methods.instrument_index import FirstStage
 from divcore.methods.prepared import prepare
@@ -45,6 +46,8 @@ def test_a_short_panel_with_a_skewed_instrument(tmp_path):
     assert given == pytest.approx(model.at({"age": 2}).quantile(30, [0.1, 0.9]), abs=0.15)
     with pytest.raises(InputError, match="cannot be generated with fixed effects"):
         model.simulate(1.0)
+    checks = generated_checks(model, formula_sample("y ~ age + I(age**2) | unit | log(x) ~ z", data))
+    assert checks.set_index("check").loc["2SLS on generated rows", "status"] == "ok"
 
 
 def test_thin_categories_become_fixed_effects(panel):

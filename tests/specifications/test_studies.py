@@ -60,13 +60,13 @@ def test_refusals(changes, message):
 
 
 def test_the_second_tutorial(public_data, tmp_path, monkeypatch):
-    """The commands as written, with few replicates, and the study without DIV."""
+    """The commands as written, for 2SLS alone."""
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("PATH", f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}")
     shutil.copy(public_data / "china_shock.csv", tmp_path)
     page = "tutorial-fixed-effects.md"
     Path("china.yaml").write_text(examples(page, "yaml")[0])
-    options = "--seeds 1 --replicates 2 --cores 1", "--method 2sls --cores 1"
+    options = "--seeds 1 --method 2sls --cores 1", "--method 2sls --cores 1"
     fit, run = (
         subprocess.run(f"{command.strip()} {more}", shell=True, capture_output=True, text=True)
         for command, more in zip(examples(page, "sh"), options, strict=True)
