@@ -37,7 +37,7 @@ WEAK_FIRST_STAGE = 6.0
 # Were the other members right, a moment would show one of these shares of their gap from f.
 VISIBLE_SHARES = np.array([0.03, 0.1, 0.3, 1.0])
 VARIANCES = np.array([0, 3, 30, 300])  # of a moment beyond its noise: none, or one of three sizes
-# The chance of each for U's spread, and of the first two for its shape. More is the mark of effects that vary.
+# The chance of each for U's spread, and of the first two for its shape. More marks effects that vary.
 SPREAD_CHANCES, SHAPE_CHANCES = (0.7, 0.1, 0.1, 0.1), (0.95, 0.05)
 # The held-out score also judges much that has no bearing on the effect, so it is tempered and bounded.
 SCORE_SHARE, MOST_SCORE = 0.25, 5.0

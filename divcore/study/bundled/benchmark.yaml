@@ -5,7 +5,7 @@ name: benchmark
 title: Error against fit time
 seeds: 3
 methods:
-  [div, ols, 2sls, control_linear, control_spline, imbens_newey, hsic_x, deep_gmm, deep_iv, ivqr, dive, engression]
+  [div, ols, 2sls, liml, ujive, control_linear, control_spline, imbens_newey, hsic_x, deep_gmm, deep_iv, ivqr, dive, engression]
 
 datasets:
   tabcf:
