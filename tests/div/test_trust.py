@@ -145,3 +145,11 @@ def test_an_effect_that_grows_with_wealth_is_not_taken_for_a_constant_shift():
     model = DIV().fit(rows["nettfa"], rows["p401k"], rows["e401k"], rows["inc"])
     low, high = model.qte(1, 0, [0.1, 0.9])
     assert 0 < low < 5.5 and high > 3 * low
+
+
+def test_a_wave_that_the_moments_cannot_see_is_not_taken_for_a_line():
+    h, a, e = normals(3, 3000)
+    z = np.random.default_rng(1).uniform(0, 3, 3000)
+    model, x = DIV().fit(3 * np.sin(2 * (z + h + a)) - 3 * h + e, z + h + a, z), np.array([0.8, 2.3])
+    assert classical_weight(model) < 0.05
+    assert model.mean(x) == pytest.approx(3 * np.sin(2 * x), abs=0.5)

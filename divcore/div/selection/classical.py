@@ -32,7 +32,7 @@ from divcore.div.training.rows import PILOT_ROWS, Rows
 
 LEAST_CHANCE = 0.01
 CURVED_COST = 3.0  # in log odds. The moments see a curve dimly, so a wrong one passes their tests more easily
-SHIFT_COST = 3.0  # where the instrument only shifts the treatment, nothing casts doubt on a control function
+SHIFT_COST = 4.0
 WEAK_FIRST_STAGE = 6.0
 # Were the other members right, a moment would show one of these shares of their gap from f.
 VISIBLE_SHARES = np.array([0.03, 0.1, 0.3, 1.0])
@@ -62,8 +62,9 @@ def fit_classical(
     # With heavy atoms, Y - f(X) cannot be independent of anything that moves X, so only its mean is tested.
     whole = not problem.axis.discrete and problem.axis.unusual > 1 - HEAVY_ATOM
     solution, log_odds = _odds_from_moments(moments, whole, curve, others)
+    log_odds -= (shift_cost := _cost_of_pure_shift(moments))
     # Untested, a better score may only mean that the instrument stands in for effects on the spread.
-    most_score = MOST_SCORE * whole
+    most_score = (MOST_SCORE + shift_cost / 2) * whole
     if special.expit(log_odds + most_score) < LEAST_CHANCE:
         return None
     roles, pilot = replace(problem.roles, classical=True), problem.rows.thinned(PILOT_ROWS)
@@ -97,7 +98,7 @@ def _odds_from_moments(
     visible = VISIBLE_SHARES * max(gap, 0) * moments.concentration / solution.variance
     bayes_factor = _log_likelihood(solution, whole) - _log_likelihood_otherwise(solution, whole, visible)
     prior = special.log_expit(4 * (moments.first_stage / WEAK_FIRST_STAGE - 1))
-    prior -= CURVED_COST * solution.curved + SHIFT_COST * _chance_of_pure_shift(moments)
+    prior -= CURVED_COST * solution.curved
     return solution, bayes_factor + prior
 
 
@@ -106,10 +107,10 @@ def _log_density(scores: np.ndarray, variances: np.ndarray) -> np.ndarray:
     return -(scores @ scores / (1 + variances) + len(scores) * np.log1p(variances)) / 2
 
 
-def _chance_of_pure_shift(moments: Moments) -> float:
-    scores = np.concatenate(moments.first_stage_laws())
-    densities = _log_density(scores, VARIANCES)
-    return float(special.expit(densities[0] - special.logsumexp(densities[1:], b=1 / 3)))
+def _cost_of_pure_shift(moments: Moments) -> float:
+    """In log odds. If the instrument only shifts the treatment, nothing casts doubt on a control function."""
+    densities = _log_density(np.concatenate(moments.first_stage_laws()), VARIANCES)
+    return float(np.logaddexp(0, SHIFT_COST + densities[0] - special.logsumexp(densities[1:], b=1 / 3)))
 
 
 def _log_likelihood(solution: Solution, whole: bool) -> float:

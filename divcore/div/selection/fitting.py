@@ -37,7 +37,8 @@ def fit_generator(chain: Chain, outcome_order: tuple[int, ...]) -> tuple[Fit, li
         problem, design_effect = deflated(whole)
         design_effects.append(design_effect)
         if problem.roles.driver == "z":
-            return best_equation(problem)
+            # With `linear` the effects may rest on the form of the equations, which smoothers would blur.
+            return best_equation(problem, smoothing=not chain.linear)
         outcome, parts = fit_outcome(problem, whole.rows, chain.observed.columns[problem.index], history)
         outcomes.append(outcome)
         moment_parts.append(parts)

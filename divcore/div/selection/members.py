@@ -44,7 +44,7 @@ def deflated(problem: Problem) -> tuple[Problem, float]:
     return problem.deflated(design_effect), design_effect
 
 
-def fit_structures(problem: Problem) -> list[Candidate]:
+def fit_structures(problem: Problem, smoothing: bool = True) -> list[Candidate]:
     """Each with its weight, the heaviest first. One that fails numerically is dropped."""
     fitted: list[Candidate] = []
     axis, rows, roles = problem.axis, problem.rows, problem.roles
@@ -60,7 +60,7 @@ def fit_structures(problem: Problem) -> list[Candidate]:
         return smooth(with_free_noise(start, roles), rows, roles, history)
 
     # A later split of a category is a probit over many imputations, where a smoother costs much for little.
-    if not (roles.linear or (roles.driver == "z" and axis.binary and rows.mass.shape[1] > 1)):
+    if smoothing and not (roles.linear or (roles.driver == "z" and axis.binary and rows.mass.shape[1] > 1)):
         attempt("smooth", smoothed)
     if fitted and not (roles.mean_only or axis.binary):
         # The costly searches run only where the smoother leaves something to find, such as a step or a kink.
@@ -100,8 +100,8 @@ def finished(candidates: list[Candidate], rows: Rows) -> list[Candidate]:
     return [replace(member, weight=member.weight / total if total else 1.0) for member in kept]
 
 
-def best_equation(problem: Problem) -> Equation:
-    return finished(fit_structures(problem)[:1], problem.rows)[0].equation
+def best_equation(problem: Problem, smoothing: bool = True) -> Equation:
+    return finished(fit_structures(problem, smoothing)[:1], problem.rows)[0].equation
 
 
 @contextmanager
