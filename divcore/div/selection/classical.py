@@ -40,7 +40,8 @@ VARIANCES = np.array([0, 3, 30, 300])  # of a moment beyond its noise: none, or 
 # The chance of each for U's spread, and of the first two for its shape. More marks effects that vary.
 SPREAD_CHANCES, SHAPE_CHANCES = (0.7, 0.1, 0.1, 0.1), (0.95, 0.05)
 # The held-out score also judges much that has no bearing on the effect, so it is tempered and bounded.
-SCORE_SHARE, MOST_SCORE = 0.25, 5.0
+# A shortfall that is too large for chance counts in full.
+SCORE_SHARE, MOST_SCORE, SCORE_SLACK = 0.25, 5.0, 6.0
 HEAVY_ATOM = 0.15
 MOST_STEPS = 6
 
@@ -74,7 +75,8 @@ def fit_classical(
     equation, gain = _on_the_solution(equation, pilot, solution, curve)
     products, charges = held_out_scores([rival, equation], problem.rows.thinned(STACKING_ROWS))
     their_score, own_score = products.diagonal() + charges
-    chance = float(special.expit(log_odds + min(SCORE_SHARE * (their_score - own_score), most_score)))
+    lead = their_score - own_score
+    chance = float(special.expit(log_odds + min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)))
     if chance < LEAST_CHANCE:
         return None
     equation = finish(Candidate("classical", equation, chance, ()), problem.rows).equation
