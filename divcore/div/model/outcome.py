@@ -99,7 +99,10 @@ class Outcome:
                     values[:, draws] = (
                         drawn if len(own) == 1 else drawn.where(own[:, draws], values[:, draws])
                     )
-        return self.limits(values, inputs) if self.limits else values
+        if not self.limits:
+            return values
+        limited = self.limits(values, inputs)
+        return limited.round() if self.members[0].equation.axis.whole else limited
 
 
 def _tail_excess(table: Tensor, ranks: Tensor, cell: float) -> Tensor | float:

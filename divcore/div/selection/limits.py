@@ -45,7 +45,6 @@ def limits_of(rows: Rows, values: Tensor) -> Limits:
 def _tail_length(values: Tensor) -> float:
     """From the upper decile to the extreme, against from the median to that decile."""
     middle, decile, extreme = values.quantile(values.new_tensor([0.5, 0.9, 1])).tolist()
-    normal = ndtri(1 - 0.6 / len(values)) / ndtri(0.9) - 1
-    return (
-        (extreme - decile) / (decile - middle) / normal if decile > middle else math.inf * (extreme > decile)
-    )
+    if decile == middle:
+        return math.inf if extreme > decile else 0.0
+    return (extreme - decile) / (decile - middle) / (ndtri(1 - 0.6 / len(values)) / ndtri(0.9) - 1)
