@@ -112,6 +112,7 @@ def sane(seed: int) -> dict[str, Any]:
     x, y = grid(sample), sample.y.to_numpy()
     draws = model.sample(np.r_[x, sample.x.min(), sample.x.max()], draws=2000)
     return found | {
+        "crashed": not np.isfinite(draws).all(),
         "mean off": np.abs(model.mean(x) - world.intervene(x).mean(1)).max() / y.std(),
         "beyond": max(y.min() - draws.min(), draws.max() - y.max(), 0) / np.ptp(y),
     }
