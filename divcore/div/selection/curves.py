@@ -5,8 +5,9 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from divcore.div.model.layers import Activations, Inputs, Term
+from divcore.div.model.layers import Inputs, Term
 from divcore.div.model.outcome import Member
+from divcore.div.selection.moments import features
 from divcore.div.training.rows import PILOT_ROWS, Rows, phases
 
 POINTS = 32
@@ -39,16 +40,15 @@ class Curve:
         return member.draw(self.inputs, self.ranks, 1 / DRAWS).mean(1)
 
     def features(self, terms: Sequence[Term]) -> Tensor:
-        activations = Activations({"x": self.x})
-        return torch.cat([activations.features(term)[..., 0] for term in terms])
+        return features(terms, {"x": self.x})
 
     def variance(self, values: Tensor) -> float:
         return float(self.shares @ (values - self.shares @ values).square())
 
     def projection(self, terms: Sequence[Term], member: Member) -> Tensor:
         """The weights on `terms` that come closest to the member's curve."""
-        features = self.features(terms)
-        centred = features - (features @ self.shares)[:, None]
+        values = self.features(terms)
+        centred = values - (values @ self.shares)[:, None]
         return torch.linalg.solve((centred * self.shares) @ centred.T, (centred * self.shares) @ self(member))
 
 

@@ -5,6 +5,7 @@ then still shows of Z tests the fit. Every moment is divided by its cluster-robu
 """
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -13,7 +14,7 @@ import torch
 from torch import Tensor
 
 from divcore.div.model.chunks import spread
-from divcore.div.model.layers import Activations, Term
+from divcore.div.model.layers import Activations, Inputs, Term
 from divcore.div.selection.priors import leading_products
 from divcore.div.selection.units import whole
 from divcore.div.training.rows import MOST_SEARCH_ROWS, Rows
@@ -26,9 +27,9 @@ LEAST_FIRST_STAGE = 2.0
 CURVATURES = (0.03, 0.1, 0.3)  # prior spreads of the first curve, in standard deviations of the outcome
 
 
-def features(terms: list[Term], rows: Rows) -> Tensor:
+def features(terms: Sequence[Term], inputs: Inputs) -> Tensor:
     """(features, rows), of terms that read no noise."""
-    activations = Activations(rows.inputs)
+    activations = Activations(inputs)
     return torch.cat([activations.features(term)[..., 0] for term in terms])
 
 
@@ -47,11 +48,11 @@ class Partialler:
         parts = columns.split([len(chunk) for chunk in chunks], 1)
         products = columns.new_zeros(())
         for chunk, part in zip(chunks, parts, strict=True):
-            controls = features(self.terms, chunk)
+            controls = features(self.terms, chunk.inputs)
             products = products + (controls * chunk.weights) @ torch.cat([controls, part]).T
         gram, crossed = products.split([len(products), len(columns)], 1)
         slopes = torch.linalg.solve(gram + 1e-6 * torch.eye(len(gram), device=gram.device), crossed).T
-        return columns - torch.cat([slopes @ features(self.terms, chunk) for chunk in chunks], 1)
+        return columns - torch.cat([slopes @ features(self.terms, chunk.inputs) for chunk in chunks], 1)
 
 
 @dataclass(frozen=True)
@@ -83,8 +84,8 @@ class Moments:
         self.curves = leading_products(rows, "x", CURVES) if self.slopes.size == 1 else []
         instruments = [Term("location", (whole(rows, "z"),)), *leading_products(rows, "z", CURVES)]
         parts = [
-            features(instruments, rows),
-            features([self.slopes, *self.curves], rows),
+            features(instruments, rows.inputs),
+            features([self.slopes, *self.curves], rows.inputs),
             self.bounded(values)[None],
         ]
         z, self.x, y = Partialler(rows)(torch.cat(parts)).split([len(part) for part in parts])
