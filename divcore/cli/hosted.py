@@ -63,7 +63,7 @@ def announce_run() -> None:
 
 
 def require_gpu() -> None:
-    from divcore.methods.arguments import require_device
+    from divcore.queries.arguments import require_device
 
     with _exit_on_bad_input():
         require_device("cuda")

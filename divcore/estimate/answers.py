@@ -18,7 +18,7 @@ from divcore.estimate.layout import Layout, lay_out
 from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK, Estimate
 from divcore.estimate.truth import Truth
 from divcore.methods.base import Method
-from divcore.methods.intervals import limits_of
+from divcore.queries.intervals import limits_of
 from divcore.scenarios.base import Scenario
 from divcore.study.questions import Questions
 

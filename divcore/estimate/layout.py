@@ -12,7 +12,7 @@ from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.errors import InputError
 from divcore.estimate.record import EVERYONE
-from divcore.methods.populations import Population
+from divcore.queries.populations import Population
 from divcore.study.questions import Contrast, Questions
 
 MAX_ESTIMATE_VALUES = 2_000_000

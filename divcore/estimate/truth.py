@@ -8,7 +8,7 @@ import pandas as pd
 
 from divcore.data.sample import Sample
 from divcore.errors import InputError
-from divcore.methods import functionals
+from divcore.queries import functionals
 from divcore.scenarios.base import Scenario
 from divcore.seeds import derive_seed
 

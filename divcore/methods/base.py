@@ -19,6 +19,7 @@ from typing import Any, ClassVar, Self
 import numpy as np
 import pandas as pd
 
+from divcore import model_file
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
 from divcore.data.sample import Sample, make_sample
@@ -27,9 +28,9 @@ from divcore.data.terms import formula_sample
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
 from divcore.diagnostics.support import warn_if_beyond, with_support
 from divcore.errors import FitError, InputError, NotIdentifiedWarning
-from divcore.methods import arguments, functionals, intervals, model_file
-from divcore.methods.populations import Population
-from divcore.methods.threads import one_thread
+from divcore.numerics.threads import one_thread
+from divcore.queries import arguments, functionals, intervals
+from divcore.queries.populations import Population
 
 State = tuple[dict[str, np.ndarray], dict[str, Any]]
 QUERIES = ("mean", "quantile", "cdf", "ate", "qte")

@@ -1,6 +1,6 @@
 """The linear control function."""
 
-from divcore.methods.control_function import ControlFunction
+from divcore.methods.families.control_function import ControlFunction
 
 
 class ControlLinear(ControlFunction):

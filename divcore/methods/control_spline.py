@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from divcore.methods.arguments import require_positive
-from divcore.methods.control_function import ControlFunction
+from divcore.methods.families.control_function import ControlFunction
+from divcore.queries.arguments import require_positive
 
 
 class ControlSpline(ControlFunction):

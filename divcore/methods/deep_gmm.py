@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from divcore.methods.arguments import require_positive
-from divcore.methods.design import Design
-from divcore.methods.mean_network import MeanNetwork
+from divcore.methods.families.mean_network import MeanNetwork
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
 
 if TYPE_CHECKING:
     import torch
@@ -43,7 +43,7 @@ class DeepGMM(MeanNetwork):
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
         import torch
 
-        from divcore.methods import networks
+        from divcore.numerics import networks
 
         steps, copies = self.settings.steps, (RESTARTS * len(RATE_FACTORS),)
         rng = networks.generator(self.seed, self.name, self.device)

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from divcore.data.shape import Shape
-from divcore.methods.arguments import require_positive
-from divcore.methods.design import Design
-from divcore.methods.mean_network import MeanNetwork
+from divcore.methods.families.mean_network import MeanNetwork
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
 
 if TYPE_CHECKING:
     import torch
@@ -48,7 +48,7 @@ class DeepIV(MeanNetwork):
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
         import torch
 
-        from divcore.methods import networks
+        from divcore.numerics import networks
 
         settings, width = self.settings, design.x.shape[1]
         rng = networks.generator(self.seed, self.name, self.device)

@@ -16,13 +16,13 @@ from divcore.data.columns import Columns
 from divcore.data.margins import effective_clusters
 from divcore.data.sample import Sample
 from divcore.data.shape import Shape
+from divcore.div.preparation.prepared import Adjustments, on_fitted_scale, prepare, with_latent_draws
 from divcore.div.progress import occasional_progress
 from divcore.errors import InputError
-from divcore.methods import arguments, functionals
 from divcore.methods.base import Method, State
-from divcore.methods.populations import resampled
-from divcore.methods.prepared import Adjustments, on_fitted_scale, prepare, with_latent_draws
-from divcore.methods.threads import one_thread
+from divcore.numerics.threads import one_thread
+from divcore.queries import arguments, functionals
+from divcore.queries.populations import resampled
 from divcore.seeds import derive_seed
 
 if TYPE_CHECKING:

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 
 from divcore.errors import FitError, InputError
-from divcore.methods.arguments import require_positive
-from divcore.methods.baseline import Baseline
-from divcore.methods.design import Design
+from divcore.methods.families.baseline import Baseline
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
 from divcore.seeds import derive_seed
 
 
@@ -45,7 +45,7 @@ class DIVReference(Baseline):
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
         import torch
 
-        from divcore.methods.generators import block_network, energy_loss, weights_of
+        from divcore.numerics.generators import block_network, energy_loss, weights_of
 
         settings = self.settings
         rng = torch.Generator(self.device).manual_seed(derive_seed(self.seed, self.name))
@@ -76,7 +76,7 @@ class DIVReference(Baseline):
         return weights_of(f)
 
     def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-        from divcore.methods.generators import generate
+        from divcore.numerics.generators import generate
 
         return self.scales["y"].undo(
             generate(self.learned, self._scaled_inputs(x, w, draws), self.seed, self.device)

@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.shape import Shape
-from divcore.methods.arguments import require_positive
-from divcore.methods.baseline import Baseline
-from divcore.methods.design import Design
-from divcore.methods.functionals import even_levels
+from divcore.methods.families.baseline import Baseline
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
+from divcore.queries.functionals import even_levels
 
 MAX_ROWS = 100_000
 ACCEPTED_P_VALUE = 0.1
@@ -57,7 +57,7 @@ class DIVE(Baseline):
         import torch
         from scipy.stats import cramervonmises
 
-        from divcore.methods import kernels, networks
+        from divcore.numerics import kernels, networks
 
         settings, rows, order = self.settings, len(design.y), self.settings.order
         position = (design.y[:, 0] - design.y.min()) / np.ptp(design.y)

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from divcore.methods.arguments import require_positive
-from divcore.methods.baseline import Baseline
-from divcore.methods.design import Design
+from divcore.methods.families.baseline import Baseline
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
 
 
 class Engression(Baseline):
@@ -38,8 +38,8 @@ class Engression(Baseline):
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
         import torch
 
-        from divcore.methods import networks
-        from divcore.methods.generators import block_network, energy_loss, weights_of
+        from divcore.numerics import networks
+        from divcore.numerics.generators import block_network, energy_loss, weights_of
 
         settings = self.settings
         rng = networks.generator(self.seed, self.name, self.device)
@@ -59,7 +59,7 @@ class Engression(Baseline):
         return weights_of(network)
 
     def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-        from divcore.methods.generators import generate
+        from divcore.numerics.generators import generate
 
         return self.scales["y"].undo(
             generate(self.learned, self._scaled_inputs(x, w, draws), self.seed, self.device)

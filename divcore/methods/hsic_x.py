@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from divcore.methods.arguments import require_positive
-from divcore.methods.design import Design
-from divcore.methods.mean_network import MeanNetwork
+from divcore.methods.families.mean_network import MeanNetwork
+from divcore.numerics.design import Design
+from divcore.queries.arguments import require_positive
 
 if TYPE_CHECKING:
     import torch
@@ -40,7 +40,7 @@ class HSICX(MeanNetwork):
             require_positive(self, "width", "steps", "batch", "lr", "attempts")
 
     def _learn(self, design: Design) -> dict[str, np.ndarray]:
-        from divcore.methods import kernels, networks
+        from divcore.numerics import kernels, networks
 
         rng = networks.generator(self.seed, self.name, self.device)
         instruments = kernels.kernel_features(np.hstack([design.z, design.w]))
@@ -68,7 +68,7 @@ class HSICX(MeanNetwork):
     ) -> tuple[list[torch.Tensor], list[float]]:
         import torch
 
-        from divcore.methods import kernels, networks
+        from divcore.numerics import kernels, networks
 
         inputs, y, instruments = data
         settings = self.settings

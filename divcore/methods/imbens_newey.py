@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.shape import Shape
-from divcore.methods.arguments import require_positive
-from divcore.methods.baseline import ONE_OUTCOME, Baseline
-from divcore.methods.design import Design, least_squares, spline_basis, spline_knots, with_intercept
-from divcore.methods.functionals import even_levels
-from divcore.methods.quantile_regression import quantile_regressions
+from divcore.methods.families.baseline import ONE_OUTCOME, Baseline
+from divcore.numerics.design import Design, least_squares, spline_basis, spline_knots, with_intercept
+from divcore.numerics.quantile_regression import quantile_regressions
+from divcore.queries.arguments import require_positive
+from divcore.queries.functionals import even_levels
 
 MAX_ROWS = 500_000
 

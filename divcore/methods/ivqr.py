@@ -14,13 +14,13 @@ from divcore.data.shape import Shape
 from divcore.diagnostics.adjustment import cluster_sums
 from divcore.diagnostics.clustering import design_effect, variances
 from divcore.errors import InputError
-from divcore.methods import arguments
 from divcore.methods.base import Method
-from divcore.methods.baseline import ONE_OUTCOME, Baseline
-from divcore.methods.design import Design, least_squares, with_intercept
-from divcore.methods.functionals import Reduce, even_levels, over_draws
-from divcore.methods.populations import resampled
-from divcore.methods.quantile_regression import quantile_regressions, weighted_grams
+from divcore.methods.families.baseline import ONE_OUTCOME, Baseline
+from divcore.numerics.design import Design, least_squares, with_intercept
+from divcore.numerics.quantile_regression import quantile_regressions, weighted_grams
+from divcore.queries import arguments
+from divcore.queries.functionals import Reduce, even_levels, over_draws
+from divcore.queries.populations import resampled
 
 MAX_ROWS = 100_000
 REPLICATES = 50

@@ -5,8 +5,8 @@ from scipy import linalg
 
 from divcore.data.sample import Sample
 from divcore.diagnostics.adjustment import Projection, row_weights
-from divcore.methods.design import Design
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.numerics.design import Design
 
 
 class LIML(TwoStageLeastSquares):

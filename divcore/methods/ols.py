@@ -3,8 +3,8 @@
 import numpy as np
 
 from divcore.data.sample import Sample
-from divcore.methods.design import Design
-from divcore.methods.linear import LinearRegression
+from divcore.methods.families.linear import LinearRegression
+from divcore.numerics.design import Design
 
 
 class OLS(LinearRegression):

@@ -13,9 +13,9 @@ from divcore.diagnostics.adjustment import Projection, row_weights
 from divcore.diagnostics.relevance import Relevance
 from divcore.errors import FitError
 from divcore.methods.base import State
-from divcore.methods.baseline import moves_every_mean, too_few_instruments
-from divcore.methods.design import Design
-from divcore.methods.linear import LinearRegression
+from divcore.methods.families.baseline import moves_every_mean, too_few_instruments
+from divcore.methods.families.linear import LinearRegression
+from divcore.numerics.design import Design
 
 
 class TwoStageLeastSquares(LinearRegression):

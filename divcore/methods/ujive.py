@@ -8,8 +8,8 @@ from divcore.data.absorption import MOST_INVERTED_LEVELS
 from divcore.data.sample import Sample
 from divcore.data.shape import Shape
 from divcore.diagnostics.adjustment import Projection, row_weights
-from divcore.methods.design import Design
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.numerics.design import Design
 
 _FITTED_EXACTLY = 1 - 1e-8
 

@@ -13,8 +13,8 @@ from divcore.data.sample import Sample
 from divcore.data.values import as_numbers
 from divcore.errors import FitError
 from divcore.estimate.layout import Layout
-from divcore.methods.intervals import standard_errors_wide
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.queries.intervals import standard_errors_wide
 from divcore.robustness.design import NotApplicable
 from divcore.study.direct_effects import refusal
 

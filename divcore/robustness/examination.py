@@ -15,9 +15,9 @@ from divcore.errors import FitError, NotIdentifiedWarning
 from divcore.estimate.answers import answer
 from divcore.estimate.layout import Layout, lay_out
 from divcore.methods.base import Method
-from divcore.methods.baseline import moves_every_mean
-from divcore.methods.intervals import standard_errors_wide
+from divcore.methods.families.baseline import moves_every_mean
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.queries.intervals import standard_errors_wide
 from divcore.robustness import names, refutation
 from divcore.robustness.bounds import Ladder, bounds_table
 from divcore.robustness.design import Design, NotApplicable

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from divcore.data.sample import Sample
 from divcore.diagnostics.held_out import held_out_fit
-from divcore.methods.prepared import prepare
+from divcore.div.preparation.prepared import prepare
 from divcore.plan.tasks import Task
 from divcore.steps.notes import write_notes
 from divcore.store.entries import SAMPLE, Store

@@ -49,7 +49,7 @@ class Run:
         """The jobs left, once it is certain that the input will not make them fail."""
         missing = self.missing()
         if on_this_machine and any(work.cost.gpu for work in missing):
-            from divcore.methods.arguments import require_device
+            from divcore.queries.arguments import require_device
 
             require_device("cuda")
         if any(work.task.kind == "estimate" for work in missing):

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.estimate.record import NOT_IDENTIFIED, WEAK
-from divcore.methods.intervals import Limits, ends, standard_errors_wide
+from divcore.queries.intervals import Limits, ends, standard_errors_wide
 
 POINT = ["dataset", "method", "outcome", "group", "treatment", "held"]
 EFFECT = [*POINT, "x0", "x1", "level"]

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from divcore.estimate.record import ASSOCIATION
-from divcore.methods.intervals import Limits
+from divcore.queries.intervals import Limits
 from divcore.tables import display, league, pooling, robustness
 from divcore.tables.files import write_table
 from divcore.tables.findings import findings_table

@@ -6,9 +6,8 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from divcore import DIV
+from divcore import DIV, model_file
 from divcore.audit.recompute import compare_runs
-from divcore.methods import model_file
 from divcore.store import runs
 from divcore.study.loading import load_study
 from divcore.tables.files import RunTables

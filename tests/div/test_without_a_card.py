@@ -55,7 +55,7 @@ def on_host(value):
 
 @pytest.fixture
 def card(monkeypatch):
-    monkeypatch.setattr("divcore.methods.arguments.require_device", lambda device: None)
+    monkeypatch.setattr("divcore.queries.arguments.require_device", lambda device: None)
     return PretendedCard()
 
 

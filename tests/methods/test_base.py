@@ -14,8 +14,8 @@ from scipy import stats
 from divcore.errors import FitError, InputError
 from divcore.methods.base import Method
 from divcore.methods.div_reference import DIVReference
-from divcore.methods.functionals import even_levels
 from divcore.methods.ols import OLS
+from divcore.queries.functionals import even_levels
 from divcore.study.registry import METHODS, load_class
 
 

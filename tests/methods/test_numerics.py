@@ -7,10 +7,10 @@ from scipy import stats
 from scipy.optimize import linprog
 from scipy.spatial.distance import cdist
 
-from divcore.methods import kernels, networks
-from divcore.methods.design import with_intercept
-from divcore.methods.generators import block_network, energy_loss, generate, weights_of
-from divcore.methods.quantile_regression import quantile_regressions
+from divcore.numerics import kernels, networks
+from divcore.numerics.design import with_intercept
+from divcore.numerics.generators import block_network, energy_loss, generate, weights_of
+from divcore.numerics.quantile_regression import quantile_regressions
 
 
 def gram(values, bandwidth):

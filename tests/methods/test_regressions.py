@@ -11,9 +11,9 @@ from scipy.interpolate import CubicSpline
 from divcore.errors import InputError, NotIdentifiedWarning
 from divcore.methods.control_linear import ControlLinear
 from divcore.methods.control_spline import ControlSpline
-from divcore.methods.design import least_squares, spline_basis, spline_knots, with_intercept
 from divcore.methods.ols import OLS
 from divcore.methods.two_stage import TwoStageLeastSquares
+from divcore.numerics.design import least_squares, spline_basis, spline_knots, with_intercept
 
 rng = np.random.default_rng(1)
 Z, H, W, E, NOISE = rng.normal(size=(5, 600))

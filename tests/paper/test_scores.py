@@ -8,11 +8,11 @@ from scipy import stats
 from divcore.data.sample import make_sample
 from divcore.errors import InputError
 from divcore.methods.base import Method
-from divcore.methods.functionals import even_levels
 from divcore.methods.ols import OLS
 from divcore.methods.two_stage import TwoStageLeastSquares
 from divcore.paper import single_cell
 from divcore.paper.means import error_on_test_file
+from divcore.queries.functionals import even_levels
 
 GENES = ["a", "b"]
 

@@ -8,9 +8,9 @@ from divcore import DIV
 from divcore.data.sample import make_sample
 from divcore.data.terms import formula_sample
 from divcore.diagnostics.generated import generated_checks
+from divcore.div.preparation.instrument_index import FirstStage
+from divcore.div.preparation.prepared import prepare
 from divcore.errors import InputError
-from divcore.methods.instrument_index import FirstStage
-from divcore.methods.prepared import prepare
 from divcore.methods.two_stage import TwoStageLeastSquares
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

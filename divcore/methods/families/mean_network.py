@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.shape import Shape
-from divcore.methods import functionals
-from divcore.methods.baseline import ONE_OUTCOME, Baseline
+from divcore.methods.families.baseline import ONE_OUTCOME, Baseline
+from divcore.queries import functionals
 
 AVERAGED_ROWS = 2000
 
@@ -28,7 +28,7 @@ class MeanNetwork(Baseline):
         return functionals.over_draws(self._means_by_row, x, w, rows, functionals.mean)
 
     def _means_by_row(self, x: pd.DataFrame, w: pd.DataFrame | None, rows: int) -> np.ndarray:
-        from divcore.methods.networks import predict, tensor
+        from divcore.numerics.networks import predict, tensor
 
         network = [tensor(self.learned[str(part)], self.device) for part in range(len(self.learned))]
         inputs = tensor(self._scaled_inputs(x, w, rows), self.device).flatten(end_dim=1)

@@ -20,8 +20,8 @@ from divcore.data.margins import Margins
 from divcore.data.values import is_categorical
 from divcore.div.model.migration import from_format_1
 from divcore.errors import InputError
-from divcore.methods import arguments
-from divcore.methods.populations import Population
+from divcore.queries import arguments
+from divcore.queries.populations import Population
 
 FORMAT_VERSION = 2
 HEADER_KEY = "divcore"

@@ -19,7 +19,7 @@ from divcore.data.collinearity import columns_beyond
 from divcore.data.columns import Columns
 from divcore.data.rows import group_codes
 from divcore.data.sample import Sample
-from divcore.methods.design import least_squares
+from divcore.numerics.design import least_squares
 
 # With this many rows a level, its estimated effect keeps too little of a row's own noise to matter.
 THICK_ROWS = 50

@@ -12,10 +12,10 @@ from divcore.data.sample import Sample
 from divcore.data.values import as_numbers
 from divcore.diagnostics.clustering import design_effect, slope_covariances
 from divcore.errors import FitError
-from divcore.methods import arguments
-from divcore.methods.baseline import Baseline
-from divcore.methods.design import Design, with_intercept
-from divcore.methods.populations import Population
+from divcore.methods.families.baseline import Baseline
+from divcore.numerics.design import Design, with_intercept
+from divcore.queries import arguments
+from divcore.queries.populations import Population
 
 _POPULATION_RANKS = 2000
 

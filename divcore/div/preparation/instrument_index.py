@@ -9,7 +9,7 @@ import numpy as np
 from divcore.data.sample import Sample
 from divcore.diagnostics.adjustment import Projection, orthonormal, standardised
 from divcore.diagnostics.relevance import instrument_relevance
-from divcore.methods.design import least_squares
+from divcore.numerics.design import least_squares
 
 FEWEST_A_TREATMENT = 5
 # The share of the way to OLS, about 1 / F, from which the index is worth what it loses of the instruments.

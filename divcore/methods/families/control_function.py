@@ -10,8 +10,8 @@ from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance
 from divcore.errors import NotIdentifiedWarning
 from divcore.methods.base import State
-from divcore.methods.baseline import Baseline, moves_every_mean, too_few_instruments
-from divcore.methods.design import Design, least_squares, spline_basis, spline_knots, with_intercept
+from divcore.methods.families.baseline import Baseline, moves_every_mean, too_few_instruments
+from divcore.numerics.design import Design, least_squares, spline_basis, spline_knots, with_intercept
 
 
 class ControlFunction(Baseline):

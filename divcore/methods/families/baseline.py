@@ -10,7 +10,7 @@ from divcore.data.shape import Shape
 from divcore.diagnostics.relevance import Relevance
 from divcore.errors import FitError
 from divcore.methods.base import Method, State
-from divcore.methods.design import Design, Scale, prefixed, under
+from divcore.numerics.design import Design, Scale, prefixed, under
 
 ONE_OUTCOME = "it handles one outcome at a time"
 

@@ -12,10 +12,10 @@ from divcore.data.expressions import expression
 from divcore.data.sample import Sample, described
 from divcore.diagnostics.adjustment import Projection
 from divcore.diagnostics.clustering import meats
+from divcore.div.preparation.instrument_index import FEWEST_A_TREATMENT, FirstStage
+from divcore.div.preparation.panels import with_effects_as_covariates, with_thin_categories_absorbed
 from divcore.errors import InputError
-from divcore.methods.design import least_squares
-from divcore.methods.instrument_index import FEWEST_A_TREATMENT, FirstStage
-from divcore.methods.panels import with_effects_as_covariates, with_thin_categories_absorbed
+from divcore.numerics.design import least_squares
 
 
 @dataclass(frozen=True)

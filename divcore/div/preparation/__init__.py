@@ -1,0 +1,1 @@
+"""Turns a specification into the plain rows that the generator fits."""

@@ -1,0 +1,1 @@
+"""What several methods share, as classes between `Method` and them."""

@@ -1,0 +1,1 @@
+"""Numerical kit that knows nothing of any one method."""

@@ -1,0 +1,1 @@
+"""What can be asked of a fit, written once for every method."""
