@@ -8,7 +8,8 @@ from pathlib import Path
 from divcore.data.shape import Shape
 from divcore.errors import InputError
 from divcore.plan.jobs import Job, Work, pack
-from divcore.plan.planner import Plan, make_plan
+from divcore.plan.plan import Plan
+from divcore.plan.planner import make_plan
 from divcore.plan.tasks import Task
 from divcore.steps.runner import run_task
 from divcore.store import runs
