@@ -9,7 +9,7 @@ import pandas as pd
 
 from divcore.audit.environments import Environment, changed_values
 from divcore.audit.integrity import Manifest, intact_manifest
-from divcore.study.yaml_text import read_yaml
+from divcore.study.yaml_io import read_yaml
 from divcore.tables.files import RunTables
 
 _SERIES = ["dataset", "method", "outcome", "group", "treatment"]

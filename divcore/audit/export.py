@@ -11,7 +11,7 @@ from divcore.audit.restoring import exported_name, find_inputs, point_at_data
 from divcore.errors import InputError
 from divcore.store.checksums import folder_checksums, sealed_json
 from divcore.store.runs import MANIFEST
-from divcore.study.yaml_text import read_yaml, to_yaml
+from divcore.study.yaml_io import read_yaml, to_yaml
 
 README = """\
 # A divcore run

@@ -11,7 +11,7 @@ from divcore.store.checksums import file_checksum
 from divcore.store.entries import Store
 from divcore.study.loading import StudyFile, parse_study
 from divcore.study.schema import FileDataset
-from divcore.study.yaml_text import read_yaml
+from divcore.study.yaml_io import read_yaml
 
 # Where an exported run keeps its input files.
 DATA_FOLDER = "data"

@@ -52,7 +52,7 @@ def run(
 
 
 def _settings(assignments: list[str]) -> dict[str, dict[str, Any]]:
-    from divcore.study.yaml_text import read_value
+    from divcore.study.yaml_io import read_value
 
     settings: dict[str, dict[str, Any]] = {}
     for assignment in assignments:

@@ -25,7 +25,7 @@ def trace(
 ) -> None:
     """Show the fits, seeds, settings and data checksums behind a row of a table."""
     from divcore.audit import tracing
-    from divcore.study.yaml_text import to_yaml
+    from divcore.study.yaml_io import to_yaml
 
     show(*to_yaml(tracing.trace(run, table, row)).splitlines())
 

@@ -12,7 +12,7 @@ from divcore.store import environment, runs
 from divcore.store.checksums import folder_checksums, sealed_json
 from divcore.store.code import package_checksums
 from divcore.store.entries import MODEL, RECORD, Store
-from divcore.study.yaml_text import to_yaml
+from divcore.study.yaml_io import to_yaml
 
 
 def build(task: Task, store: Store, folder: Path) -> None:

@@ -11,7 +11,7 @@ from pydantic import ValidationError
 from divcore.errors import InputError
 from divcore.study.messages import explain, unknown
 from divcore.study.schema import Study
-from divcore.study.yaml_text import read_yaml
+from divcore.study.yaml_io import read_yaml
 
 PACKAGE = Path(__file__).resolve().parents[1]
 BUNDLED = PACKAGE / "study" / "bundled"

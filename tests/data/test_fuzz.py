@@ -18,7 +18,7 @@ from divcore.errors import InputError
 from divcore.estimate.layout import check_questions
 from divcore.study.cases import expand
 from divcore.study.loading import load_study, parse_study
-from divcore.study.yaml_text import read_value, to_yaml
+from divcore.study.yaml_io import read_value, to_yaml
 
 fuzz = settings(max_examples=120, deadline=None, derandomize=True, database=None)
 refusable = contextlib.suppress(InputError)

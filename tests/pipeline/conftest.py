@@ -13,7 +13,7 @@ import pytest
 from divcore.steps.prepare import prepare
 from divcore.steps.runner import run_task
 from divcore.study.loading import load_study
-from divcore.study.yaml_text import to_yaml
+from divcore.study.yaml_io import to_yaml
 from divcore.tables.files import TIMED_TABLES
 
 SURVEY = {"file": "survey.csv", "outcome": "y", "treatment": "x", "instrument": "z"}

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from divcore.errors import InputError
 from divcore.study.cases import expand
 from divcore.study.loading import load_study, narrow, parse_study
-from divcore.study.yaml_text import read_yaml, to_yaml
+from divcore.study.yaml_io import read_yaml, to_yaml
 
 SIMULATED = "name: s\ndatasets: {d: {simulate: small_sample}}\n"
 FILE = "name: s\ndatasets:\n  d: {file: f.csv, treatment: x, instrument: z, %s}\n"
