@@ -1,5 +1,6 @@
 """Tensor-product splines: sums of products of up to three functions, each of one input column."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, reduce
@@ -79,13 +80,13 @@ class TensorSpline:
     def output(self, inputs: dict[str, Tensor], weights: Tensor) -> Tensor:
         """The weighted sum. Inputs that vary along different axes meet only in the last product."""
         shapes = {source: inputs[source].shape[:-1] for source in self.sources}
-        whole = torch.broadcast_shapes(*shapes.values())
+        whole = np.broadcast_shapes(*shapes.values())
         sides = [
             {name for name in shapes if shapes[name] == shape} for shape in dict.fromkeys(shapes.values())
         ]
 
         def size(names: set[str]) -> int:
-            return torch.broadcast_shapes((), *(shapes[name] for name in names)).numel()
+            return math.prod(np.broadcast_shapes(*(shapes[name] for name in names)))
 
         side = min(sorted(sides, key=min), key=lambda names: size(names) + size(self.sources - names))
         step = max(MOST_VALUES * whole[-1] // (len(weights) * max(size(side), size(self.sources - side))), 64)
@@ -133,7 +134,7 @@ class TensorSpline:
 
 
 def _on_common_axes(tables: Sequence[Tensor]) -> list[Tensor]:
-    shape = torch.broadcast_shapes(*(table.shape[1:] for table in tables))
+    shape = np.broadcast_shapes(*(table.shape[1:] for table in tables))
     padded = [
         table.view(len(table), *[1] * (len(shape) + 1 - table.ndim), *table.shape[1:]) for table in tables
     ]
