@@ -22,6 +22,7 @@ from divcore.div.model.migration import from_format_1
 from divcore.errors import InputError
 from divcore.queries import arguments
 from divcore.queries.populations import Population
+from divcore.queries.selection import Selection
 
 FORMAT_VERSION = 2
 HEADER_KEY = "divcore"
@@ -43,7 +44,7 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "settings": dataclasses.asdict(model.settings),
         "treatments": model.treatments.to_json(),
         "covariates": model.covariates.to_json(),
-        "population": _pack(model.population.rows, arrays),
+        "population": _pack(model.population.rows, arrays, "population"),
         "margins": dataclasses.asdict(model.margins),
         "outcomes": model.outcomes,
         "identified": model.identified,
@@ -51,6 +52,11 @@ def write(path: Path, model: Any, state: tuple[dict[str, np.ndarray], dict[str, 
         "history": model.history,
         "state": state[1],
     }
+    if model.population.instruments is not None:
+        description["instrument_rows"] = _pack(model.population.instruments, arrays, "instruments")
+        description["rows_a_member"] = model.population.rows_a_member
+    if model.selection:
+        description["selection"] = dataclasses.asdict(model.selection)
     header = {HEADER_KEY: json.dumps(description, default=lambda number: number.item())}
     arrays = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     content = save(arrays | {CHECKSUM: _checksum(header[HEADER_KEY], arrays)}, header)
@@ -77,15 +83,22 @@ def read(path: Path, cls: Any, device: str) -> tuple[Any, tuple[dict[str, np.nda
     model.outcomes, model.identified = description["outcomes"], description["identified"]
     model.history, model.clusters = description["history"], description["clusters"]
     model.margins = Margins(**description["margins"])
-    rows = _unpack(description["population"], arrays)
-    model.population = Population(rows, arrays.get("population.weights"), arrays["population.members"])
+    members, z = arrays["population.members"], description.get("instrument_rows")
+    model.population = Population(
+        _unpack(description["population"], arrays, "population", len(members)),
+        arrays.get("population.weights"),
+        members,
+        z and _unpack(z, arrays, "instruments", len(members)),
+        description.get("rows_a_member", 1.0),
+    )
+    model.selection = Selection(**description.get("selection", {}))
     state = {name.removeprefix(STATE): array for name, array in arrays.items() if name.startswith(STATE)}
     if description["format"] == 1 and "generator" in description["state"]:
         return model, from_format_1(state, description["state"])
     return model, (state, description["state"])
 
 
-def _pack(frame: pd.DataFrame, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
+def _pack(frame: pd.DataFrame, arrays: dict[str, np.ndarray], prefix: str) -> dict[str, Any]:
     """Add the frame's values to `arrays`, and return each column's levels, or None for numbers."""
     layout: dict[str, Any] = dict.fromkeys(frame.columns)
     for position, name in enumerate(frame.columns):
@@ -93,16 +106,16 @@ def _pack(frame: pd.DataFrame, arrays: dict[str, np.ndarray]) -> dict[str, Any]:
         if is_categorical(column):
             layout[name] = {"categories": list(column.cat.categories), "ordered": column.cat.ordered}
             column = column.cat.codes
-        arrays[f"population.{position}"] = column.to_numpy()
+        arrays[f"{prefix}.{position}"] = column.to_numpy()
     return layout
 
 
-def _unpack(layout: dict[str, Any], arrays: dict[str, np.ndarray]) -> pd.DataFrame:
+def _unpack(layout: dict[str, Any], arrays: dict[str, np.ndarray], prefix: str, rows: int) -> pd.DataFrame:
     columns = {}
     for position, (name, levels) in enumerate(layout.items()):
-        values = arrays[f"population.{position}"]
+        values = arrays[f"{prefix}.{position}"]
         columns[name] = pd.Categorical.from_codes(values, **levels) if levels else values
-    return pd.DataFrame(columns, index=None if columns else [0], copy=False)
+    return pd.DataFrame(columns, index=None if columns else pd.RangeIndex(rows), copy=False)
 
 
 def _open(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:

@@ -170,7 +170,8 @@ class _Asker:
         value = getattr(self.method, query)(*args)
         error = self.method.standard_error(query, *args) if self.has_errors else None
         truth = None if self.truth is None else getattr(self.truth, query)(*args)
-        limits = {} if error is None else limits_of(self.method.margins, query, error, args, {})._asdict()
+        given = self.method.named(query, *args)
+        limits = {} if error is None else limits_of(self.method.margins, query, error, given)._asdict()
         return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth, **limits)
 
 

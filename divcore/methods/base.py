@@ -1,8 +1,7 @@
-"""The interface that every estimator shares: checks, queries, intervals, saving.
+"""The interface that every estimator shares: settings, fitting and saving.
 
-A subclass declares its `Settings` and capabilities and fills in hooks. Hooks get checked frames with one row
-a point, and always return a trailing outcome axis. When a hook gets `w=None` it averages over
-`self.population`.
+A subclass declares its `Settings` and capabilities, and fills in the hooks here and in `divcore.queries`:
+`answers` has those for means and draws, `uncertainty` for replicates and `generation` for populations.
 """
 
 from __future__ import annotations
@@ -11,8 +10,6 @@ import copy
 import dataclasses
 import importlib
 import math
-import warnings
-from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -26,51 +23,37 @@ from divcore.data.sample import Sample, make_sample
 from divcore.data.shape import Shape
 from divcore.data.terms import formula_sample
 from divcore.diagnostics.relevance import Relevance, instrument_relevance
-from divcore.diagnostics.support import warn_if_beyond, with_support
-from divcore.errors import FitError, InputError, NotIdentifiedWarning
+from divcore.diagnostics.support import with_support
+from divcore.errors import FitError, InputError
 from divcore.numerics.threads import one_thread
-from divcore.queries import arguments, functionals, intervals
+from divcore.queries import arguments
 from divcore.queries.populations import Population
+from divcore.queries.selection import Selection
+from divcore.queries.uncertainty import UncertainAnswers
 
 State = tuple[dict[str, np.ndarray], dict[str, Any]]
-QUERIES = ("mean", "quantile", "cdf", "ate", "qte")
 # Imported by name, so that the report stays out of a fit's code digest and editing it refits nothing.
 PRESENTATION = "divcore.report.model"
 
 
-class Method:
-    """An estimator of the law of Y under do(X = x).
-
-    Results are arrays in the data's units, with a trailing axis only when there are several outcomes.
-    With covariates, `w=None` averages over the training rows and one row of `w` a point conditions on it.
-    """
+class Method(UncertainAnswers):
+    """An estimator of the law of Y under do(X = x). Its queries are those of `divcore.queries`."""
 
     @dataclasses.dataclass(frozen=True)
     class Settings:
         pass
 
     name: ClassVar[str] = ""
-    distributional: ClassVar[bool] = False
     seeded: ClassVar[bool] = False
     uses_instrument: ClassVar[bool] = True
-    uses_torch: ClassVar[bool] = False
     accepts_weights: ClassVar[bool] = False
     accepts_fixed_effects: ClassVar[bool] = False
     accepts_two_way: ClassVar[bool] = False
     accepts_terms: ClassVar[bool] = False  # a formula's transformations and interactions of a treatment
     has_intervals: ClassVar[bool] = False
     fits_unidentified: ClassVar[bool] = False
-    # How many draws a point stand behind the default mean, quantiles and CDF.
-    query_draws: ClassVar[int] = 10_000
 
     settings: Any
-    treatments: Columns
-    covariates: Columns
-    outcomes: list[str]
-    identified: bool
-    clusters: int  # how many the training rows had; 0 if they were independent
-    margins: Margins
-    population: Population
 
     def __init__(self, seed: int = 0, device: str = "cpu", **settings: Any) -> None:
         self.seed = arguments.seed(seed)
@@ -138,7 +121,7 @@ class Method:
         if reason := self.refusal(sample.shape, self.settings):
             raise InputError(f"{type(self).__name__} cannot be fitted: {reason}. Choose another method.")
         arguments.require_device(self.device if self.uses_torch else "cpu")
-        self._fitted, self.history = False, []
+        self._fitted, self.history, self.selection, self._memory = False, [], Selection(), None
         self.treatments, self.covariates = Columns.of(sample.x), Columns.of(sample.w)
         self.outcomes = list(sample.y.columns)
         self.margins = Margins.of(sample)
@@ -167,111 +150,6 @@ class Method:
         """What `fit_sample` gives, where `shared` is a fit of this sample with the `shared_settings`."""
         return self.fit_sample(sample)
 
-    def sample(self, x: Any, w: Any = None, draws: int = 1000) -> np.ndarray:
-        """Draws of Y under do(X = x): (points, draws)."""
-        self._require_distribution("draws")
-        x, w = self._points(x, w)
-        draws = arguments.draws(draws, len(x))
-        return self._answer(lambda: functionals.over_draws(self._draws, x, w, draws), len(x), draws)
-
-    def mean(self, x: Any, w: Any = None) -> np.ndarray:
-        """E[Y | do(X = x)]: (points,)."""
-        x, w = self._points(x, w)
-        return self._answer(lambda: self._mean(x, w), len(x))
-
-    def quantile(self, x: Any, levels: Any, w: Any = None) -> np.ndarray:
-        """Quantiles of Y under do(X = x): (points, levels)."""
-        self._require_distribution("quantiles")
-        (x, w), levels = self._points(x, w), arguments.levels(levels)
-        return self._answer(lambda: self._quantile(x, levels, w), len(x), len(levels))
-
-    def cdf(self, x: Any, y: Any, w: Any = None) -> np.ndarray:
-        """P(Y <= y | do(X = x)), for each outcome on its own: (points, len(y))."""
-        self._require_distribution("CDF")
-        (x, w), y = self._points(x, w), arguments.numbers(self.margins.positions(y), "y")
-        return self._answer(lambda: self._cdf(x, y, w), len(x), len(y))
-
-    def ate(self, x1: Any, x0: Any, w: Any = None) -> np.ndarray:
-        """The mean under x1 less the mean under x0: (points,), or 0-d for single values."""
-        return self._contrast(self.mean, x1, x0, w)
-
-    def qte(self, x1: Any, x0: Any, levels: Any, w: Any = None) -> np.ndarray:
-        """Quantiles under x1 less those under x0: (points, levels), or (levels,) for single values."""
-        return self._contrast(lambda x, rows: self.quantile(x, levels, rows), x1, x0, w)
-
-    def trimmed_mean(self, x: Any, share: float = 0.05) -> np.ndarray:
-        """The mean without `share` of each tail, which the authors' test files hold. Biased under skew."""
-        self._require_distribution("trimmed mean")
-        x, _ = self._points(x, None)
-        reduce = functionals.trimmed_mean(share)
-        return self._answer(lambda: self._over_draws(x, None, reduce), len(x))
-
-    def bootstrap(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
-        """`getattr(self, query)(*args, **kwargs)` in each replicate, with replicates on the first axis."""
-        self._require_query(query)
-        with one_thread(self.uses_torch):
-            replicates = self._replicates() if self.identified else ()
-            answers = [getattr(replicate, query)(*args, **kwargs) for replicate in replicates]
-        if not answers:
-            cause = "has no bootstrap replicates" if self.identified else "is not identified"
-            remedy = "Fit DIV(replicates=100)" if self.identified else "Find another instrument"
-            raise InputError(f"This {type(self).__name__} {cause}. {remedy}.")
-        return np.array(answers)
-
-    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
-        """The sampling error of `getattr(self, query)(*args, **kwargs)`, or NaN if the fit has none."""
-        self._require_query(query)
-        if not self.freedom:
-            return np.full(np.shape(getattr(self, query)(*args, **kwargs)), np.nan)
-        return np.asarray(self.bootstrap(query, *args, **kwargs).std(axis=0, ddof=1))
-
-    def interval(
-        self, query: str, *args: Any, level: float = 0.95, **kwargs: Any
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Lower and upper ends of a pointwise interval."""
-        (confidence, *_), error = arguments.levels(level), self.standard_error(query, *args, **kwargs)
-        margin = error * intervals.standard_errors_wide(confidence, self.freedom, self.effective_clusters)
-        estimate = getattr(self, query)(*args, **kwargs)
-        return intervals.ends(estimate, margin, intervals.limits_of(self.margins, query, error, args, kwargs))
-
-    def extrapolates(self, x: Any) -> np.ndarray:
-        """Whether each point lies beyond the range in which the data inform the curve: (points,)."""
-        self._require_fit()
-        return self.margins.beyond(self.treatments.frame(x)).any(axis=1).to_numpy()
-
-    @property
-    def answers(self) -> bool:
-        """Whether queries give numbers, and not NaN."""
-        return self.identified
-
-    @property
-    def effective_clusters(self) -> float:
-        return self.margins.effective_clusters or self.clusters
-
-    @property
-    def outcome_levels(self) -> dict[str, list[str]]:
-        """For each outcome that had levels, those for which 0, 1, ... stand in draws and quantiles."""
-        return self.margins.outcome_levels
-
-    @property
-    def freedom(self) -> int:
-        """Degrees of freedom of standard errors that come from replicates; 0 for any others."""
-        return max(sum(1 for _ in self._replicates()) - 1, 0) if self.identified else 0
-
-    def among(self, conditions: Mapping[str, Any]) -> Self:
-        """A copy that averages over one group: {column: value, [values] or {"min": a, "max": b}}."""
-        self._require_fit()
-        group = copy.copy(self)
-        group.population = self.population.among(conditions)
-        return group
-
-    def at(self, values: Mapping[str, Any]) -> Self:
-        """A copy that sets the named covariates and averages over the rest."""
-        self._require_fit()
-        fixed = copy.copy(self)
-        fixed.population = self.population.at(values)
-        return fixed
-
     def summary(self, **questions: Any) -> pd.DataFrame:
         """Effects with their intervals, as a table."""
         self._require_fit()
@@ -283,7 +161,7 @@ class Method:
         return importlib.import_module(PRESENTATION).plot(self, kind, **questions)
 
     def save(self, path: str | Path) -> None:
-        """Write one safetensors file. It holds the covariates of the rows that queries average over."""
+        """Write one safetensors file. It holds the covariates, and for DIV the instruments, of its rows."""
         self._require_fit()
         saved = copy.copy(self)
         saved.population = self.population.alone()
@@ -312,74 +190,3 @@ class Method:
 
     def _restore(self, arrays: dict[str, np.ndarray], values: dict[str, Any]) -> None:
         raise NotImplementedError
-
-    def _draws(self, x: pd.DataFrame, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-        """(points, draws, outcomes). A point's draws must not depend on the other points."""
-        raise NotImplementedError
-
-    def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
-        return self._over_draws(x, w, functionals.mean)
-
-    def _quantile(self, x: pd.DataFrame, levels: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
-        return self._over_draws(x, w, functionals.quantile(levels))
-
-    def _cdf(self, x: pd.DataFrame, y: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
-        return self._over_draws(x, w, functionals.cdf(y))
-
-    def _replicates(self) -> Iterator[Method]:
-        """Fits to resampled data, which average over this model's current population."""
-        return iter(())
-
-    def _over_draws(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
-        return functionals.over_draws(self._draws, x, w, self.query_draws, reduce)
-
-    def _covariate_draws(self, w: pd.DataFrame | None, draws: int) -> np.ndarray:
-        """Encoded covariates that broadcast to (points, draws, width): the given rows, or the population."""
-        if w is not None:
-            return self.covariates.matrix(w)[:, None]
-        return self.population.encoded(functionals.even_levels(draws, 0)[None])
-
-    def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        self._require_fit()
-        (x,), w = arguments.points(self.treatments, self.covariates, [x], w)
-        if self.answers:
-            warn_if_beyond(self.margins, x)
-        return x, w
-
-    def _contrast(self, query: Callable[[Any, Any], np.ndarray], x1: Any, x0: Any, w: Any) -> np.ndarray:
-        self._require_fit()
-        (high, low), rows = arguments.points(self.treatments, self.covariates, [x1, x0], w)
-        both = query(pd.concat([high, low]), None if rows is None else pd.concat([rows, rows]))
-        return arguments.without_point_axis(both[: len(high)] - both[len(high) :], self.treatments, x1, x0)
-
-    def _answer(self, compute: Callable[[], np.ndarray], *shape: int) -> np.ndarray:
-        if not self.identified:
-            self._warn_not_identified()
-        if self.answers:
-            with one_thread(self.uses_torch):
-                result = np.asarray(compute(), dtype=np.float64)
-        else:
-            result = np.full((*shape, len(self.outcomes)), np.nan)
-        return result[..., 0] if len(self.outcomes) == 1 else result
-
-    def _require_fit(self) -> None:
-        if not self._fitted:
-            raise InputError(f"This {type(self).__name__} has not been fitted. Call fit or load first.")
-
-    def _require_query(self, query: str) -> None:
-        if query not in QUERIES:
-            raise InputError(f"Unknown query {query!r}. Choose from {', '.join(QUERIES)}.")
-        self._require_fit()
-
-    def _require_distribution(self, what: str) -> None:
-        if not self.distributional:
-            raise InputError(f"{type(self).__name__} estimates means and gives no {what}. Use DIV for that.")
-
-    def _unidentified_message(self) -> str:
-        return (
-            f"The instrument shows no effect on the treatment that {type(self).__name__} can use, "
-            "so the effect is not identified and answers are NaN."
-        )
-
-    def _warn_not_identified(self) -> None:
-        warnings.warn(self._unidentified_message(), NotIdentifiedWarning, stacklevel=4)

@@ -40,7 +40,6 @@ class IVQR(Baseline):
 
     name = "ivqr"
     distributional = has_intervals = accepts_two_way = True
-    _replicate: int | None = None  # its number, in a copy that stands for one
 
     @dataclass(frozen=True)
     class Settings:

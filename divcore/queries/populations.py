@@ -10,17 +10,25 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
-from divcore.data.values import is_categorical
+from divcore.data.values import as_numbers, is_categorical
 from divcore.errors import InputError
+
+_MOST_VALUES = 4096
 
 
 @dataclass(frozen=True)
 class Population:
-    """The training covariates and weights. `members` numbers the rows that count, in order of their rank."""
+    """The training covariates and weights. `members` numbers the rows that count, in order of their rank.
+
+    A method that generates also keeps each row's `instruments`. A member then tells as much about their joint
+    law as `rows_a_member` independent rows.
+    """
 
     rows: pd.DataFrame
     weights: np.ndarray | None
     members: np.ndarray
+    instruments: pd.DataFrame | None = None
+    rows_a_member: float = 1.0
 
     @classmethod
     def of(cls, sample: Sample) -> Self:
@@ -55,9 +63,69 @@ class Population:
         """Of the same sample with more covariates."""
         return replace(self, rows=sample.w) if self.rows.shape[1] else self.of(sample)
 
+    def with_instruments(self, z: pd.DataFrame, weights: np.ndarray | None, design_effect: float) -> Self:
+        """Without covariates, the rows become the instruments' distinct values."""
+        if self.rows.shape[1]:
+            return replace(self, instruments=z, rows_a_member=1 / design_effect)
+        shares = np.ones(len(z)) if weights is None else weights
+        codes = z.groupby(list(z.columns), observed=True).ngroup().to_numpy()
+        if z.shape[1] == 1 and codes.max() >= _MOST_VALUES and not is_categorical(z.iloc[:, 0]):
+            # Thin slices of a continuous instrument, each at one of its values, and both ends.
+            reach = np.bincount(codes, shares).cumsum() / shares.sum()
+            slices = np.r_[-1, (reach[1:-1] * _MOST_VALUES).astype(int), _MOST_VALUES + 1]
+            codes = np.unique(slices, return_inverse=True)[1][codes]
+        first = np.unique(codes, return_index=True)[1]
+        rows, members = pd.DataFrame(index=pd.RangeIndex(len(first))), np.arange(len(first))
+        rows.attrs = self.rows.attrs
+        kept, each = z.iloc[first].reset_index(drop=True), len(z) / len(first) / design_effect
+        return type(self)(rows, np.bincount(codes, shares), members, kept, each)
+
+    @cached_property
+    def by_instrument(self) -> Self:
+        """In an order in which even ranks also spread evenly over the first instrument."""
+        if self.instruments is None or not self.rows.shape[1]:
+            return self
+        z = as_numbers(self.instruments.iloc[:, 0])[self.members]
+        slices = np.unique(np.quantile(z, np.arange(1, 8) / 8, method="lower")).searchsorted(z)
+        return replace(self, members=self.members[slices.argsort(kind="stable")])
+
+    @cached_property
+    def matches(self) -> dict[Any, Any]:
+        """What `matching` has worked out for these rows."""
+        return {}
+
+    @cached_property
+    def _described(self) -> list[tuple[str, str, int | None]]:
+        """Label, column and level. Fixed effects and levels of under five rows are left out."""
+        columns = Columns.of(self.rows)
+        found: list[tuple[str, str, int | None]] = []
+        for name in (name for name in columns.asked if name in self.rows and name not in columns.absorbed):
+            if name in columns.levels:
+                counts = np.bincount(self.rows[name].cat.codes, minlength=len(columns.levels[name]))
+                levels = enumerate(columns.levels[name])
+                found += [(f"{name} = {level}", name, code) for code, level in levels if counts[code] >= 5]
+            else:
+                found.append((name, name, None))
+        return found
+
+    @property
+    def labels(self) -> list[str]:
+        return [label for label, _, _ in self._described]
+
+    def described(self, shares: np.ndarray) -> np.ndarray:
+        """The mean of each of `labels`, with these shares of the rows."""
+        values = {name: as_numbers(self.rows[name]) for name in {name for _, name, _ in self._described}}
+        return np.array(
+            [shares @ (values[n] if code is None else values[n] == code) for _, n, code in self._described]
+        )
+
+    def positions(self, ranks: np.ndarray) -> np.ndarray:
+        """The row of the member at each rank from 0 to 1."""
+        return self.members[self._reach.searchsorted(ranks.ravel())]
+
     def ranked(self, ranks: np.ndarray) -> pd.DataFrame:
         """The member at each rank from 0 to 1."""
-        return self.rows.iloc[self.members[self._reach.searchsorted(ranks.ravel())]]
+        return self.rows.iloc[self.positions(ranks)]
 
     def encoded(self, ranks: np.ndarray) -> np.ndarray:
         """The member at each rank from 0 to 1, with a last axis for its encoded columns."""
@@ -86,9 +154,9 @@ class Population:
             return self
         kept, members = np.unique(self.members, return_inverse=True)
         weights = None if self.weights is None else self.weights[kept]
-        return replace(
-            self, rows=self.rows.iloc[kept].reset_index(drop=True), weights=weights, members=members
-        )
+        rows = self.rows.iloc[kept].reset_index(drop=True)
+        z = None if self.instruments is None else self.instruments.iloc[kept].reset_index(drop=True)
+        return replace(self, rows=rows, weights=weights, members=members, instruments=z)
 
     def at(self, values: Mapping[str, Any]) -> Self:
         Columns.of(self.rows).check_settable(values)

@@ -120,7 +120,7 @@ def _require_same_data(model: Method, sample: Sample) -> None:
             "these are not the data that the model was fitted to. Give rests_on the same columns, "
             "weights, clusters and fixed effects as fit."
         )
-    if sample.w.size and len(model.population) != len(sample):
+    if model.selection or (sample.w.size and len(model.population) != len(sample)):
         raise InputError("bounds and checks are for everyone, not a group. Give the model as it was fitted.")
 
 

@@ -37,6 +37,7 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
         least=("least", "min"),
         most=("most", "max"),
         grain=("grain", "max"),
+        logged=("logged", "min"),
     )
     pooled.loc[pooled["weak"], "status"] = WEAK
     pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)

@@ -40,11 +40,10 @@ class Adjustments:
                 "Observed rows cannot be generated with fixed effects, a category of thin levels or a "
                 "transformed treatment. Ask for draws under an intervention, with `sample`."
             )
-        return z if self.index is None else z @ np.array(self.index)
+        return self.indexed(z)
 
-    def widened(self, query: str, replicates: np.ndarray) -> np.ndarray:
-        factor, centre = self.widening[query not in ("ate", "qte")], replicates.mean(axis=0)
-        return replicates if factor == 1 else centre + factor * (replicates - centre)
+    def indexed(self, z: np.ndarray) -> np.ndarray:
+        return z if self.index is None else z @ np.array(self.index)
 
 
 def prepare(sample: Sample) -> tuple[Sample, Adjustments]:

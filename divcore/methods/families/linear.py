@@ -5,17 +5,19 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy.special import chdtri, fdtri, stdtr
 
 from divcore.data.collinearity import columns_beyond, independent_columns
 from divcore.data.columns import Columns
 from divcore.data.sample import Sample
 from divcore.data.values import as_numbers
 from divcore.diagnostics.clustering import design_effect, slope_covariances
-from divcore.errors import FitError
+from divcore.errors import FitError, InputError
 from divcore.methods.families.baseline import Baseline
 from divcore.numerics.design import Design, with_intercept
 from divcore.queries import arguments
 from divcore.queries.populations import Population
+from divcore.queries.statistics import over_zero
 
 _POPULATION_RANKS = 2000
 
@@ -94,10 +96,30 @@ class LinearRegression(Baseline):
             {"estimate": estimates.T.ravel(), "std_error": errors.T.ravel()}, index
         ).reset_index()
 
-    def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
-        if query not in ("mean", "ate"):
-            return super().standard_error(query, *args, **kwargs)
-        return (self._mean_error if query == "mean" else self._ate_error)(*args, **kwargs)
+    def _analytic_error(self, query: str, given: dict[str, Any]) -> np.ndarray:
+        if query not in ("mean", "ate") and given.get("statistic") != "mean":
+            return super()._analytic_error(query, given)
+        if "x" in given:
+            return self._mean_error(given["x"], given["w"])
+        contrast = given["x1"], given["x0"], given["w"]
+        return self._ratio_error(*contrast) if given.get("ratio") else self._ate_error(*contrast)
+
+    def _analytic_band(self, level: float) -> float:
+        """Scheffé's. A population's means are combinations of a level and the treatments' slopes."""
+        slopes, freedom = len(self.scales["x"].spread) if self.answers else 1, self.test_freedom
+        count = (slopes + 1) * len(self.outcomes)
+        square = chdtri(count, 1 - level) if np.isinf(freedom) else count * fdtri(count, freedom, level)
+        return float(2 * stdtr(freedom, np.sqrt(square)) - 1)
+
+    def _ratio_error(self, x1: Any, x0: Any, w: Any) -> np.ndarray:
+        """By the delta method. The errors of both means and of their difference give their covariance."""
+        ratio, (sides, w) = self.effect("mean", x1, x0, w, ratio=True), self._frames([x1, x0], w)
+        above, below = (self._mean_error(side, w).reshape(ratio.shape) for side in sides)
+        base, between = self.mean(sides[1], w).reshape(ratio.shape), self._ate_error(x1, x0, w)
+        if (np.abs(base) < 2 * below).any():
+            raise InputError(over_zero("mean", "the data cannot tell from zero"))
+        variance = above**2 + ratio**2 * below**2 - ratio * (above**2 + below**2 - between**2)
+        return np.asarray(np.sqrt(np.maximum(variance, 0)) / np.abs(base))
 
     def _labels(self, name: str) -> list[str]:
         hidden = self.margins.aliases.get(name, {})

@@ -1,0 +1,64 @@
+"""Generated units: a training row's covariates and instruments, and a rank for each noise."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from divcore.data.columns import Columns
+from divcore.data.values import as_numbers
+from divcore.queries.populations import Population
+from divcore.queries.selection import FEW_VALUES, Values
+
+
+@dataclass(frozen=True, eq=False)
+class Units:
+    """`rows` are positions in the population's frames, and `ranks` is (units, noises)."""
+
+    population: Population
+    rows: np.ndarray
+    ranks: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def take(self, some: np.ndarray | slice) -> "Units":
+        return replace(self, rows=self.rows[some], ranks=self.ranks[some])
+
+    @cached_property
+    def covariates(self) -> pd.DataFrame:
+        return self.population.rows.take(self.rows)
+
+    def instruments(self, columns: Columns, values: Values | None = None) -> pd.DataFrame | None:
+        """The units' own, with some set to `values`. One row stands for all if all are set."""
+        values, rows = values or {}, self.population.instruments
+        if set(values) == set(columns.asked):
+            return columns.frame(values)
+        if rows is None:
+            return None
+        own = rows.take(self.rows).reset_index(drop=True)
+        if not columns.sources:
+            return own.assign(**{n: columns.values(n, [v]).repeat(len(own)) for n, v in values.items()})
+        known = dict(self.covariates.reset_index(drop=True).items()) | dict(own.items()) | values
+        if not set(columns.asked) <= set(known):
+            return own
+        return columns.frame(pd.DataFrame({name: known[name] for name in columns.asked}))
+
+
+def rows_at(population: Population, values: Values) -> float:
+    """How many independent rows have these instrument values. Infinite if a fit draws on their neighbours."""
+    rows = population.instruments
+    assert rows is not None
+    there = np.ones(len(rows), dtype=bool)
+    for name, value in values.items():
+        if name not in rows:
+            return np.inf
+        if isinstance(rows[name].dtype, pd.CategoricalDtype):
+            there &= (rows[name] == value).to_numpy()
+        elif rows[name].nunique() <= FEW_VALUES:
+            there &= np.isclose(as_numbers(rows[name]), value)
+        else:
+            return np.inf
+    weights = np.ones(len(rows)) if population.weights is None else population.weights
+    return float(np.average(there, weights=weights)) * len(rows) * population.rows_a_member
