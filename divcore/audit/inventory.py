@@ -10,7 +10,9 @@ from filelock import Timeout
 from divcore.audit.integrity import Manifest
 from divcore.audit.manifest_schema import check_manifest
 from divcore.errors import InputError
-from divcore.plan.workspace import lock_of, read_job
+from divcore.execution.job import read_tasks
+from divcore.execution.links import SEALED
+from divcore.execution.locks import lock_of
 from divcore.store.entries import KINDS, Store
 from divcore.store.runs import MANIFEST, read_manifest
 
@@ -77,19 +79,20 @@ def unneeded(store: Store, include_unfinished: bool = False) -> list[Unneeded]:
     paths = list((store.root / "partial").glob("*"))
     for workspace in _workspaces(store):
         seals = list(workspace.glob("jobs/seal/*.json"))
-        over = any(run.folder.name == workspace.name for run in runs) or any(workspace.glob("done/seal/*"))
+        sealed = (workspace / SEALED).exists() or any(workspace.glob("done/seal/*"))  # the latter until 0.1.0
+        over = sealed or any(run.folder.name == workspace.name for run in runs)
         if over or include_unfinished or not seals:
             paths.append(workspace)
         else:
             needed.update(
-                key for file in seals for task in read_job(file)[1] for _, key in task.recipe["entries"]
+                key for file in seals for task in read_tasks(file) for _, key in task.recipe["entries"]
             )
     paths += [path for kind in KINDS for path in (store.root / kind).glob("*") if path.name not in needed]
     return [Unneeded(path, size_of(path)) for path in sorted(paths)]
 
 
 def size_of(path: Path) -> int:
-    return sum(file.stat().st_size for file in (path, *path.rglob("*")) if file.is_file())
+    return sum(file.lstat().st_size for file in (path, *path.rglob("*")) if file.is_file())
 
 
 def _workspaces(store: Store) -> list[Path]:

@@ -71,7 +71,7 @@ def audit(
         from divcore.audit import recompute as again
         from divcore.audit.restoring import restore_study
         from divcore.cli.execution import execute
-        from divcore.cli.snakemake_process import Launch
+        from divcore.execution.launch import Launch
         from divcore.steps.prepare import prepare
 
         chosen = again.choose_fits(manifest, sample, dataset or [], method or [])

@@ -82,7 +82,7 @@ def fit(
 ) -> None:
     """Estimate a treatment's effects from your own file, with intervals and diagnostics."""
     from divcore.cli.execution import execute
-    from divcore.cli.snakemake_process import Launch
+    from divcore.execution.launch import Launch
     from divcore.study.loading import parse_study
 
     name = _study_name(file)

@@ -46,7 +46,7 @@ def run(
     )
 
     from divcore.cli.execution import execute
-    from divcore.cli.snakemake_process import Launch
+    from divcore.execution.launch import Launch
 
     execute(chosen, results, Launch(cores, profile, account, partition, context.obj), dry_run)
 

@@ -16,8 +16,6 @@ from divcore.study.components import Component
 from divcore.study.registry import METHODS
 
 SINGLE_CELL_REFITS = 10
-# Less work than this joins the job of a shared fit, since a job of its own must import PyTorch again.
-OWN_JOB_SECONDS = 8
 TEST_FILE_HOOK = "divcore.paper.hooks:score_test_files"
 
 
@@ -56,17 +54,21 @@ class FitPlanner:
                 shared, device = Component(method.target, settings), self._device(method)
                 recipe = {"data": data.key, "seed": 0, "device": device}
                 task = self.make("shared_fit", f"{label} on {case.label}", recipe, [data], {"method": shared})
-                tasks[label] = self.plan.add(task, "train", case.label, costs.fit_cost(shape, shared, device))
+                tasks[label] = self.plan.add(
+                    task, "train", f"{case.label} shared", costs.fit_cost(shape, shared, device)
+                )
         return tasks
 
     def _check_fit(
         self, case: Case, shape: Shape, data: Task, methods: dict[str, Component], shared: dict[str, Task]
     ) -> list[Task]:
-        """In the job of DIV's shared fit, which has PyTorch loaded."""
+        """In a job of its own, since the seeds wait for the job of the shared fit."""
         for label in (label for label in shared if methods[label].target == METHODS["div"]):
             recipe, method = {"data": data.key, "fit": shared[label].key}, shared[label].component("method")
             task = self.make("check_fit", case.label, recipe, [data, shared[label]], {"method": method})
-            return [self.plan.add(task, "train", case.label, costs.estimate_cost(shape, method, 0))]
+            return [
+                self.plan.add(task, "train", f"{case.label} checked", costs.estimate_cost(shape, method, 0))
+            ]
         return []
 
     def _hold_out(self, case: Case, shape: Shape, data: Task, methods: list[Component]) -> list[Task]:
@@ -79,8 +81,7 @@ class FitPlanner:
                 trained = replace(shape, rows=min(shape.rows, TRAINING_ROWS))
                 seconds = costs.fit_cost(trained, single, self.study.device).seconds
                 cost = replace(costs.fit_cost(shape, single, self.study.device), seconds=seconds)
-                unit = f"{case.label} held out" if seconds > OWN_JOB_SECONDS else case.label
-                return [self.plan.add(task, "train", unit, cost)]
+                return [self.plan.add(task, "train", f"{case.label} held out", cost)]
         return []
 
     def _device(self, method: Component) -> str:
@@ -113,7 +114,6 @@ class FitPlanner:
         cost = (costs.seed_cost if shared else costs.fit_cost)(shape, method, device)
         if shared:
             recipe, needs = recipe | {"shared": shared.key}, [data, shared]
-            unit = unit if cost.seconds * len(case.seeds) > OWN_JOB_SECONDS else case.label
         fit = self.make("fit", name, recipe, needs, {"method": method})
         return self.plan.add(fit, "train" if seeded else "baseline", unit, cost)
 

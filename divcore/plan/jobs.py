@@ -1,4 +1,4 @@
-"""Pack tasks into jobs. Importing PyTorch can cost more than a fit, so tasks share that cost."""
+"""Pack tasks into jobs. On a cluster, starting a job can cost more than a fit, so tasks share that cost."""
 
 import itertools
 import math
@@ -10,7 +10,7 @@ from divcore.plan.tasks import Task
 from divcore.store.runs import file_name
 
 RULES = ("simulate", "ingest", "train", "baseline", "sample", "compare", "report", "seal")
-# Up to this many data sets, settings and seeds each get their own train job. Past it, jobs take several.
+# Up to this many data sets, settings and seeds get a train and a sample job each. Past it, jobs take several.
 MOST_SEPARATE_JOBS = 64
 # Packed work is shared among about this many jobs, within these bounds on their length.
 JOBS_A_RULE = 16
@@ -42,8 +42,8 @@ class Job:
     work: list[Work]
 
     @property
-    def receipt(self) -> str:
-        return f"done/{self.rule}/{self.name}"
+    def recipe(self) -> str:
+        return f"jobs/{self.rule}/{self.name}.json"
 
     @property
     def log(self) -> str:
@@ -69,14 +69,14 @@ def pack(work: Sequence[Work]) -> list[Job]:
         for names in _batches(rule, units):
             label = names[0] + (f" and {len(names) - 1} more" if names[1:] else "")
             pieces = list(itertools.chain.from_iterable(units[name] for name in names))
-            jobs.append(Job(rule, file_name(names[0]), label, pieces))
+            jobs.append(Job(rule, file_name(label), label, pieces))
     return jobs
 
 
 def _batches(rule: str, units: dict[str, list[Work]]) -> Iterator[list[str]]:
     even_share = sum(map(_seconds, units.values())) / JOBS_A_RULE
     target = min(max(even_share, SHORTEST_SECONDS), LONGEST_SECONDS)
-    if rule == "train" and len(units) <= MOST_SEPARATE_JOBS:
+    if rule in ("train", "sample") and len(units) <= MOST_SEPARATE_JOBS:
         target = 0
     batch: list[str] = []
     seconds = 0.0

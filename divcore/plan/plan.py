@@ -16,6 +16,9 @@ class Plan:
     """`work` is by key, each task after those it needs. The last three lists hold JSON rows."""
 
     study: StudyFile
+    pins: dict[str, str] = field(
+        default_factory=dict
+    )  # library versions, if jobs run in other ones than these
     work: dict[str, Work] = field(default_factory=dict)
     first_data: list[tuple[Case, Task]] = field(default_factory=list)
     inputs: dict[str, list[InputFile]] = field(default_factory=dict)

@@ -35,15 +35,15 @@ READING_KEYS = {
 }
 
 
-def make_plan(study: StudyFile, read_shape: Callable[[Task], Shape]) -> Plan:
+def make_plan(study: StudyFile, read_shape: Callable[[Task], Shape], pins: dict[str, str]) -> Plan:
     """`read_shape` runs an ingest task: which methods apply to a file depends on what is in it."""
-    return _Planner(study, read_shape).complete()
+    return _Planner(study, read_shape, pins).complete()
 
 
 class _Planner:
-    def __init__(self, study: StudyFile, read_shape: Callable[[Task], Shape]) -> None:
-        self.plan, self.study = Plan(study), study.study
-        self.read_shape, self.make, self.inputs = read_shape, TaskMaker(), Inputs(study.folder)
+    def __init__(self, study: StudyFile, read_shape: Callable[[Task], Shape], pins: dict[str, str]) -> None:
+        self.plan, self.study = Plan(study, pins), study.study
+        self.read_shape, self.make, self.inputs = read_shape, TaskMaker(pins), Inputs(study.folder)
         self.fits = FitPlanner(self.plan, self.make)
 
     def complete(self) -> Plan:
@@ -105,7 +105,7 @@ class _Planner:
     def _examine(self, case: Case, shape: Shape, data: Task, placebos: list[Task]) -> None:
         notes = self.plan.datasets[-1]["notes"]
         methods = [m for m in case.methods.values() if not m.cls.refusal(shape, m.typed_settings())]
-        # The held-out fit's job has PyTorch loaded, and no other fit waits for it.
+        # No other fit waits for the held-out fit's job.
         noted = [self.plan.work[key] for _, key in notes]
         unit = next((work.unit for work in noted if work.task.step == "hold_out"), case.label)
         refits = examination.refits(self.make, case, shape, data, methods, self.study.device, unit)

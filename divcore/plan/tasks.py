@@ -61,9 +61,13 @@ def code_targets(step: str, targets: dict[str, str]) -> tuple[str, ...]:
 
 
 class TaskMaker:
-    """Makes the tasks of one plan, reading each piece of code once."""
+    """Makes the tasks of one plan, reading each piece of code once.
 
-    def __init__(self) -> None:
+    `pins` are the library versions of jobs, where they differ from those here. Files are always read here.
+    """
+
+    def __init__(self, pins: dict[str, str]) -> None:
+        self._pins = pins
         self._digests: dict[tuple[str, ...], str] = {}
 
     def __call__(
@@ -84,11 +88,14 @@ class TaskMaker:
         code = code_targets(step, targets)
         if code not in self._digests:
             self._digests[code] = code_digest(code)
+        libraries = library_versions(STEPS[step][1])
+        if step != "ingest":
+            libraries = {name: self._pins.get(name, version) for name, version in libraries.items()}
         recipe = {
             **{role: {"class": part.cls.__name__, "settings": part.settings} for role, part in used.items()},
             **recipe,
             "code": self._digests[code],
-            "libraries": library_versions(STEPS[step][1]),
+            "libraries": libraries,
         }
         locations = {name: str(path) for name, path in (paths or {}).items()}
         key = digest([step, recipe])[: RUN_ID_LENGTH if step == "seal" else KEY_LENGTH]

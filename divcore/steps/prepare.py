@@ -2,7 +2,8 @@
 
 import json
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 from divcore.data.shape import Shape
@@ -13,7 +14,6 @@ from divcore.plan.planner import make_plan
 from divcore.plan.tasks import Task
 from divcore.steps.runner import run_task
 from divcore.store import runs
-from divcore.store.checksums import altered_files, sealed_json
 from divcore.store.entries import KINDS, SAMPLE, SHAPE, Store, require_writable
 from divcore.study.loading import StudyFile
 
@@ -33,12 +33,22 @@ class Run:
     def workspace(self) -> Path:
         return self.store.workspace(self.plan.run_id)
 
+    @cached_property
+    def all_jobs(self) -> list[Job]:
+        """Done or not, so that a study has the same jobs before and after it has run."""
+        return pack(list(self.plan.work.values()))
+
+    def absent(self) -> list[Work]:
+        """The work whose results are not there, or not intact."""
+        *entries, seal = self.plan.work.values()
+        absent = [work for work in entries if not self.store.record(work.task.kind, work.task.key)]
+        return absent if runs.is_finished(self.folder) else [*absent, seal]
+
     def missing(self) -> list[Work]:
         """The work left. A finished run needs no store, so for one, only damage to the store is work."""
-        *entries, seal = self.plan.work.values()
-        missing = [work for work in entries if not self.store.record(work.task.kind, work.task.key)]
+        missing = self.absent()
         if not runs.is_finished(self.folder):
-            return [*missing, seal]
+            return missing
         damaged = any(self.store.path(work.task.kind, work.task.key).exists() for work in missing)
         return missing if damaged else []
 
@@ -55,7 +65,11 @@ class Run:
             require_device("cuda")
         if any(work.task.kind == "estimate" for work in missing):
             self._check_questions()
-        return pack(missing)
+        keys = {work.task.key for work in missing}
+        jobs = (
+            replace(job, work=[work for work in job.work if work.task.key in keys]) for job in self.all_jobs
+        )
+        return [job for job in jobs if job.work]
 
     def outline(self, jobs: list[Job]) -> str:
         """How much there is to do, and what is left out."""
@@ -70,17 +84,6 @@ class Run:
             for s in self.plan.skipped
         ]
         return "\n".join([*skips, f"{self.plan.study.study.name}: {todo}."])
-
-    def alterations(self) -> list[str]:
-        """The files of the finished run that are no longer as they were made."""
-        try:
-            manifest = runs.read_manifest(self.folder)
-            sealed = sealed_json(manifest) == (self.folder / runs.MANIFEST).read_bytes()
-        except ValueError:
-            return [runs.MANIFEST]
-        if not sealed or not isinstance(manifest.get("files"), dict):
-            return [runs.MANIFEST]
-        return altered_files(self.folder, manifest["files"])
 
     def _check_questions(self) -> None:
         from divcore.data.sample import Sample
@@ -100,7 +103,7 @@ class Run:
                 )
 
 
-def prepare(study: StudyFile, results: Path) -> Run:
+def prepare(study: StudyFile, results: Path, pins: dict[str, str] | None = None) -> Run:
     """Plan a study. Its files are read into the store on the way, so that bad content stops it here."""
     store = Store(results.absolute())
     if any(
@@ -114,7 +117,7 @@ def prepare(study: StudyFile, results: Path) -> Run:
         run_task(store, task)
         return Shape.from_json(json.loads((store.path("data", task.key) / SHAPE).read_bytes()))
 
-    plan = make_plan(study, read_shape)
+    plan = make_plan(study, read_shape, pins or {})
     for file, *_ in plan.inputs.values():
         if not file.public:
             store.remember_input(file.checksum, file.path)

@@ -5,7 +5,7 @@ import importlib
 import sys
 import time
 import traceback
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from divcore.plan.tasks import Task
@@ -18,15 +18,15 @@ from divcore.store.environment import hardware, library_versions
 FAILED = "FAILED "
 
 
-def run_job(store: Store, tasks: Sequence[Task]) -> int:
+def run_job(store: Store, tasks: Sequence[Task], recompute: bool) -> int:
     """Run every task that can be run, whatever happens to the others, and return the exit status."""
     with contextlib.ExitStack() as held:
         if any(task.recipe.get("device") == "cuda" for task in tasks):
             held.enter_context(own_gpu(store.root / "work"))
-        return _run_all(store, tasks)
+        return _run_all(store, tasks, recompute)
 
 
-def _run_all(store: Store, tasks: Sequence[Task]) -> int:
+def _run_all(store: Store, tasks: Sequence[Task], recompute: bool) -> int:
     import resource  # Unix only, as jobs are
 
     failures: dict[str, str] = {}
@@ -35,10 +35,8 @@ def _run_all(store: Store, tasks: Sequence[Task]) -> int:
             failures[task.key] = failures[min(causes)]
             continue
         try:
-            made = run_task(store, task)
-            print(
-                f"{task.step} {task.label}: {'made' if made else 'found'} {task.kind}/{task.key}", flush=True
-            )
+            outcome = run_task(store, task, recompute)
+            print(f"{task.step} {task.label}: {outcome} {task.kind}/{task.key}", flush=True)
         except Exception as error:
             traceback.print_exc()
             failures[task.key] = f"{task.step} {task.label}: {' '.join(str(error).split()) or repr(error)}"
@@ -50,17 +48,21 @@ def _run_all(store: Store, tasks: Sequence[Task]) -> int:
     return 1 if failures else 0
 
 
-def run_task(store: Store, task: Task) -> bool:
-    """Make the task's entry unless it exists and is intact. True if it was made."""
-    if task.kind != "run" and store.record(task.kind, task.key):
-        return False
+def run_task(store: Store, task: Task, recompute: bool = False) -> str:
+    """Make the task's entry, unless it is there, intact and not to be recomputed. Says what was done."""
+    stored = task.kind != "run" and store.record(task.kind, task.key)
+    if stored and not recompute:
+        return "found"
     _check_unchanged(task)
     build = importlib.import_module(f"divcore.steps.{task.step}").build
-    if "method" in task.targets:
-        _import_libraries(task)
+    list(import_ahead(task))
+    if "method" in task.targets and task.component("method").cls.uses_torch:
+        importlib.import_module("torch")  # for a user's own method too
     record = {"step": task.step, "recipe": task.recipe, "hardware": hardware()}
     if task.kind == "run":
         writing = store.sealing(task.recipe["config"]["name"], task.key)
+    elif stored:
+        writing = store.rewriting(task.kind, task.key)
     else:
         writing = store.writing(task.kind, task.key, record)
     with writing as folder:
@@ -68,16 +70,30 @@ def run_task(store: Store, task: Task) -> bool:
         timings = build(task, store, folder)
         record |= timings or {"cpu_seconds": round(time.process_time() - start, 4)}
         _check_unchanged(task)
-    return True
+    return "recomputed the same bytes as" if stored else "made"
 
 
-def _import_libraries(task: Task) -> None:
-    """Methods import their libraries on first use, which would be timed as part of a job's first task."""
-    uses_torch = task.component("method").cls.uses_torch
-    for module in sorted(sources(task.targets["method"]).outside):
-        if module.startswith("scipy") or (uses_torch and module == "torch"):
+def import_ahead(task: Task) -> Iterator[object]:
+    """Import, one by one, what a task would import on first use and so count as its own time.
+
+    A user's own code is left out: it may start threads, which a process that forks must not have.
+    """
+    names = [f"divcore.steps.{task.step}"]
+    names += [target.rpartition(":")[0] for target in task.targets.values() if target.startswith("divcore.")]
+    if method := task.targets.get("method"):
+        own = sources(method)
+        names += sorted(name for name in own.outside if name.startswith("scipy"))
+        if method.startswith("divcore.") and task.component("method").cls.uses_torch:
+            names += ["torch", *(file[:-3].replace("/", ".") for file in own.files if _is_div(file, task))]
+    for name in names:
+        if name not in sys.modules:
             with contextlib.suppress(ModuleNotFoundError):  # a name inside a module, such as scipy.stats.norm
-                importlib.import_module(module)
+                yield importlib.import_module(name)
+
+
+def _is_div(file: str, task: Task) -> bool:
+    wanted = "divcore/div/model/" if task.step == "estimate" else "divcore/div/"
+    return file.startswith(wanted) and not file.endswith("__init__.py")
 
 
 def _check_unchanged(task: Task) -> None:

@@ -49,7 +49,7 @@ class Store:
         return self.results / study / run_id
 
     def workspace(self, run_id: str) -> Path:
-        """Where Snakemake works on one run: job files, receipts and logs. Nothing in it is a result."""
+        """Where Snakemake works on one run: recipes, logs and links to entries. Nothing in it is a result."""
         return self.root / "work" / run_id
 
     def record(self, kind: str, key: str) -> dict[str, Any] | None:
@@ -88,10 +88,27 @@ class Store:
             header = {"format_version": FORMAT_VERSION, "kind": kind, "key": key}
             (folder / RECORD).write_bytes(sealed_json(header | record | {"files": folder_checksums(folder)}))
 
+    @contextmanager
+    def rewriting(self, kind: str, key: str) -> Iterator[Path]:
+        """An empty folder in which to make an entry again. Raises, and keeps the old, if the bytes differ."""
+        stored, folder = self.require(kind, key)["files"], self._scratch()
+        try:
+            yield folder
+            if folder_checksums(folder) != stored:
+                raise RuntimeError(
+                    f"recomputing gave other bytes than the stored {kind}/{key}, which is kept. Was it "
+                    "made on another kind of processor? `divcore audit --recompute` says how far they differ."
+                )
+            for name in stored:
+                (folder / name).replace(self.path(kind, key) / name)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+
     def sealing(self, study: str, run_id: str) -> AbstractContextManager[Path]:
         """An empty folder that becomes the run folder if the block succeeds, unless that run is finished."""
         destination = self.run_folder(study, run_id)
-        if destination.exists() and not is_finished(destination):
+        # Snakemake makes the empty folder, which the rename replaces.
+        if destination.exists() and not is_finished(destination) and any(destination.glob("*")):
             destination.rename(destination.with_name(f"{run_id}.unfinished-{uuid.uuid4().hex[:6]}"))
         return self._publishing(destination)
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from divcore.errors import InputError
-from divcore.store.checksums import digest
+from divcore.store.checksums import altered_files, digest, sealed_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -32,6 +32,18 @@ def read_manifest(run: Path) -> dict[str, Any]:
             f"{FORMAT_VERSION}. Upgrade divcore."
         )
     return manifest
+
+
+def alterations(run: Path) -> list[str]:
+    """The files of a finished run that are no longer as they were made."""
+    try:
+        manifest = read_manifest(run)
+        sealed = sealed_json(manifest) == (run / MANIFEST).read_bytes()
+    except ValueError:
+        return [MANIFEST]
+    if not sealed or not isinstance(manifest.get("files"), dict):
+        return [MANIFEST]
+    return altered_files(run, manifest["files"])
 
 
 def file_name(label: str) -> str:

@@ -12,7 +12,8 @@ import pytest
 import yaml
 from rocrate.rocrate import ROCrate
 
-from divcore.plan.workspace import lock_of, write_schedule
+from divcore.execution.locks import lock_of
+from divcore.execution.workspace import set_up
 from divcore.steps.prepare import prepare
 from divcore.steps.runner import run_task
 from divcore.store.checksums import file_checksum, folder_checksums
@@ -158,7 +159,7 @@ def test_clean_shows_first_and_frees_only_what_no_run_needs(store, original, dou
 
 def test_clean_spares_running_and_interrupted_runs(store, project, divcore):
     run = prepare(narrow(load_study(project / "study.yaml"), seeds=3), store.results)
-    write_schedule(run.workspace, store, run.jobs(True))
+    set_up(run, run.jobs(True))
     made = run.missing()[0].task
     run_task(store, made)
     clean = ["clean", "--delete", "--results", store.results]

@@ -16,6 +16,7 @@ from divcore.study.loading import load_study
 from divcore.study.yaml_io import to_yaml
 from divcore.tables.files import TIMED_TABLES
 
+SNAKEFILE = Path(__file__).parents[2] / "Snakefile"
 SURVEY = {"file": "survey.csv", "outcome": "y", "treatment": "x", "instrument": "z"}
 
 
@@ -80,15 +81,20 @@ class Project:
     def command(self, *arguments, status=0, **options):
         return self.finish(self.start(*arguments, **options), status)
 
+    def snakemake(self, *arguments, **options):
+        """Plain Snakemake on study.yaml, as in a checkout."""
+        study = ("--snakefile", SNAKEFILE, "--configfile", "study.yaml", "--cores", 2)
+        return self.command(*study, *arguments, module="snakemake", **options)
+
     def finish(self, process, status=0):
         out, err = process.communicate(timeout=600)
         assert process.returncode == status, err
         return subprocess.CompletedProcess(process.args, status, out, err)
 
-    def wait_for(self, condition, process):
+    def wait_for(self, condition, process=None):
         deadline = time.monotonic() + 300
         while not condition():
-            assert process.poll() is None, process.communicate()[1]
+            assert not process or process.poll() is None, process.communicate()[1]
             assert time.monotonic() < deadline
             time.sleep(0.05)
 

@@ -1,4 +1,4 @@
-"""A seeded method that fits at once, notes each fit, and fails or hangs when a file tells it to."""
+"""A seeded method that fits at once, notes each fit, and fails, strays or hangs when a file tells it to."""
 
 import os
 import time
@@ -22,6 +22,7 @@ class Probe(Method):
         self.history = [np.nan if (orders / f"diverge-{self.seed}").exists() else 1.0]
         rows = np.random.default_rng(self.seed).integers(len(sample), size=len(sample))
         self.line = np.polyfit(sample.x.to_numpy()[rows, 0], sample.y.to_numpy()[rows, 0], 1)
+        self.line += (orders / f"stray-{self.seed}").exists()
         with (orders / "fitted").open("a") as file:
             file.write(f"{self.seed}\n")
 

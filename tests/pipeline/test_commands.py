@@ -41,9 +41,9 @@ def test_a_rerun_rewrites_nothing_and_one_more_seed_runs_only_its_fit(project, u
 def test_plain_snakemake_makes_the_same_run(project, undisturbed):
     for name in ("Snakefile", "workflow", "profiles"):
         (project.folder / name).symlink_to(REPOSITORY / name)
-    arguments = ["--cores", 1, "--configfile", "study.yaml", "--config", "results=out put"]
+    arguments = ["--cores", 1, "--configfile", "study.yaml", "--config", "results=out {put}"]
     project.command(*arguments, module="snakemake")
-    run = project.folder / "out put" / "trial" / undisturbed.name
+    run = project.folder / "out {put}" / "trial" / undisturbed.name
     assert project.estimates(run) == project.estimates(undisturbed)
     before = project.snapshot(run.parents[1])
     again = project.command(*arguments, module="snakemake").stderr

@@ -61,6 +61,7 @@ def test_a_second_command_waits_for_the_first_or_for_what_it_left_running(projec
     (project.orders / "hang-1").touch()
     first = project.start(*RUN)
     project.wait_for((project.orders / "started-1").exists, first)
+    helpers = psutil.Process(first.pid).children(recursive=True)
     if killed:
         first.kill()
     second = project.start(*RUN)
@@ -68,6 +69,9 @@ def test_a_second_command_waits_for_the_first_or_for_what_it_left_running(projec
     (project.orders / "hang-1").unlink()
     project.finish(first, status=-signal.SIGKILL if killed else 0)
     assert "nothing to do" in project.finish(second).stderr
+    assert not [
+        helper for helper in helpers if helper.is_running() and helper.status() != psutil.STATUS_ZOMBIE
+    ]
     assert project.fitted() == [0, 1]
 
 

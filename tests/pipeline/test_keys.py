@@ -79,13 +79,13 @@ def test_seeds_and_replicates_share_one_fit_of_a_file(project):
     assert steps(methods=["div"], survey={"truth": {"simulate": "small_sample"}})[0] == shared
 
 
-def test_seeds_get_their_own_jobs_when_their_replicates_are_worth_it(project):
-    def labels(replicates):
-        run = project.study(methods={"div": {"replicates": replicates}}).plan()
-        return [job.label for job in run.jobs(on_this_machine=True) if job.rule == "train"]
-
-    assert labels(5) == ["survey"]
-    assert labels(500) == ["survey", "survey seed 0", "survey seed 1"]
+def test_each_seed_of_a_file_trains_in_its_own_job_after_the_shared_fit(project):
+    jobs = project.study(methods=["div"]).plan().jobs(on_this_machine=True)
+    steps = {job.label: job.work[0].task.step for job in jobs if job.rule == "train"}
+    assert (
+        steps.items()
+        >= {"survey shared": "shared_fit", "survey seed 0": "fit", "survey seed 1": "fit"}.items()
+    )
 
 
 def test_edits_to_divcore_reach_only_what_they_can_change(project, tmp_path):

@@ -10,8 +10,8 @@ from dataclasses import replace
 import pytest
 
 from divcore.cli.execution import execute
-from divcore.cli.snakemake_process import Launch
 from divcore.errors import InputError
+from divcore.execution.launch import Launch
 from divcore.plan import costs
 from divcore.scenarios.small_sample import SmallSample
 from divcore.steps.gpus import least_busy

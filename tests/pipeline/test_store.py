@@ -15,7 +15,7 @@ from divcore.errors import InputError
 from divcore.methods.two_stage import TwoStageLeastSquares
 from divcore.store.checksums import file_checksum, folder_checksums
 from divcore.store.entries import Store
-from divcore.store.runs import file_name, read_manifest
+from divcore.store.runs import alterations, file_name, read_manifest
 
 
 def write(store, text):
@@ -122,4 +122,4 @@ def test_damage_is_rebuilt_but_a_deleted_store_is_not(project):
     assert project.snapshot(run.folder) == before
 
     (run.folder / "report.html").write_text("edited")
-    assert run.alterations() == ["report.html"]
+    assert alterations(run.folder) == ["report.html"]

@@ -1,30 +1,42 @@
 rule simulate:
     """Draw data sets, and diagnose their instruments."""
     input:
-        planned("simulate", "needs"),
+        recipe=recipe("simulate"),
     output:
-        "done/simulate/{job}",
+        data=directory(work("simulated/{job}")),
     log:
-        "logs/simulate/{job}.log",
-    localrule: "simulate" in LOCAL_RULES
+        work("logs/simulate/{job}.log"),
+    localrule: "simulate" in STUDY.local_rules
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=growing("simulate", "mem_mb"),
         runtime=growing("simulate", "runtime"),
+    params:
+        command=command,
+        action=action,
     shell:
-        STEP
+        SHELL
 
 
 rule ingest:
-    """Diagnose the instruments of files, which planning has fetched, read and checked."""
+    """Read files by their columns' roles, which planning has done once, and diagnose their instruments."""
     input:
-        planned("ingest", "needs"),
+        recipe=recipe("ingest"),
+        files=files("ingest"),
+        shared=made_by("ingest", for_rule="ingest"),
     output:
-        "done/ingest/{job}",
+        data=directory(work("ingested/{job}")),
     log:
-        "logs/ingest/{job}.log",
-    localrule: "ingest" in LOCAL_RULES
+        work("logs/ingest/{job}.log"),
+    localrule: "ingest" in STUDY.local_rules
+    conda:
+        ENVIRONMENT
     resources:
         mem_mb=growing("ingest", "mem_mb"),
         runtime=growing("ingest", "runtime"),
+    params:
+        command=command,
+        action=action,
     shell:
-        STEP
+        SHELL

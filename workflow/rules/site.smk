@@ -7,7 +7,7 @@ def if_it_needs_a_gpu(name, model):
     """The SLURM plugin asks for a GPU model wherever one is named, even for no GPUs of it."""
 
     def resource(wildcards, **context):
-        if name != "all" and planned(name, "gpu")(wildcards):
+        if name in STUDY.jobs and planned(name, "gpu")(wildcards):
             return model.evaluate(wildcards, **context).value
 
     return resource

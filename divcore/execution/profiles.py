@@ -12,7 +12,8 @@ _PROBE = """
 import json, sys
 from snakemake.cli import parse_args
 _, given = parse_args(sys.argv[1:])
-print(json.dumps([given.executor in (None, "local"), bool(given.cores or given.jobs)]))
+conda = given.use_conda or any(method.name == "CONDA" for method in given.software_deployment_method)
+print(json.dumps([given.executor in (None, "local"), bool(given.cores or given.jobs), conda]))
 """
 
 
@@ -23,6 +24,7 @@ class Profile:
     title: str
     local: bool
     sets_cores: bool
+    conda: bool
 
 
 def read_profile(name: str, chosen_by: str) -> Profile:

@@ -13,12 +13,14 @@ from functools import cached_property
 from pathlib import Path
 from typing import IO
 
-from divcore.cli import profiles
-from divcore.cli.hosted import SITE_VARIABLE, VARIABLE
 from divcore.errors import InputError
+from divcore.execution import profiles
+from divcore.execution.hosted import SITE_VARIABLE, VARIABLE
+from divcore.execution.workers import Workers
 from divcore.study.loading import TOP_LEVEL
 
 SNAKEFILE = TOP_LEVEL / "workflow" / "Snakefile"
+SCRIPT = TOP_LEVEL / "workflow" / "scripts" / "job.py"
 PROFILES = TOP_LEVEL / "profiles"
 MOST_DEFAULT_CORES = 8
 POLL_SECONDS = 0.2
@@ -56,6 +58,17 @@ class Launch:
         return self.profile_in_force is None or self.profile_in_force.local
 
     @property
+    def conda(self) -> bool:
+        """Whether jobs run in a conda environment, and so with its libraries."""
+        words = [word for flag in self.flags for word in flag.split("=", 1)]
+        deployed = self._has_flag(
+            "--sdm", "--software-deployment-method", "--deployment-method", "--deployment"
+        )
+        if (deployed and "conda" in words) or "--use-conda" in words:
+            return True
+        return bool(self.profile_in_force and self.profile_in_force.conda)
+
+    @property
     def site(self) -> dict[str, str]:
         """Resources that every job takes on top of the profile's."""
         given = {"slurm_account": self.account, "slurm_partition": self.partition}
@@ -74,6 +87,8 @@ class Launch:
         command += ["--directory", str(workspace)]
         if self.chosen_profile:
             command += ["--profile", self.chosen_profile]
+        if self.conda and "SNAKEMAKE_CONDA_PREFIX" not in os.environ:  # or each run would build its own
+            command += ["--conda-prefix", str(workspace.parents[1] / "conda")]
         profile = self.profile_in_force
         if self.cores or (self.on_this_machine and not (profile and profile.sets_cores)):
             command += ["--cores", str(self.cores or min(_usable_cores(), MOST_DEFAULT_CORES))]
@@ -87,9 +102,12 @@ def _usable_cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def run_snakemake(launch: Launch, workspace: Path, log: IO[str] | None, on_poll: Callable[[], None]) -> int:
+def run_snakemake(
+    launch: Launch, workspace: Path, workers: Workers, log: IO[str] | None, on_poll: Callable[[], None]
+) -> int:
     """Snakemake's exit status. An interrupt is raised again once Snakemake has cancelled its jobs."""
     environment = os.environ | {VARIABLE: str(workspace), SITE_VARIABLE: json.dumps(launch.site)}
+    environment |= workers.environment
     if launch.profile:
         environment.pop(profiles.VARIABLE, None)
     process = subprocess.Popen(launch.command(workspace), env=environment, stdout=log, stderr=log)
@@ -123,5 +141,5 @@ def _interrupt(pid: int) -> None:
         snakemake.send_signal(signal.SIGINT)
         for child in descendants:
             with contextlib.suppress(psutil.Error):
-                if "divcore.steps" in child.cmdline():
+                if str(SCRIPT) in child.cmdline():
                     child.terminate()
