@@ -114,6 +114,7 @@ class FitPlanner:
         cost = (costs.seed_cost if shared else costs.fit_cost)(shape, method, device)
         if shared:
             recipe, needs = recipe | {"shared": shared.key}, [data, shared]
+            unit = f"{unit} {label}"  # so that other methods do not wait for the shared fit
         fit = self.make("fit", name, recipe, needs, {"method": method})
         return self.plan.add(fit, "train" if seeded else "baseline", unit, cost)
 

@@ -84,7 +84,7 @@ def test_each_seed_of_a_file_trains_in_its_own_job_after_the_shared_fit(project)
     steps = {job.label: job.work[0].task.step for job in jobs if job.rule == "train"}
     assert (
         steps.items()
-        >= {"survey shared": "shared_fit", "survey seed 0": "fit", "survey seed 1": "fit"}.items()
+        >= {"survey shared": "shared_fit", "survey seed 0 div": "fit", "survey seed 1 div": "fit"}.items()
     )
 
 
