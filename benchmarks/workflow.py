@@ -2,9 +2,9 @@
 
 python -m benchmarks.workflow [PART ...]
 
-Parts: start (seconds), planning (a minute), default and seeds (minutes), kills (ten minutes; kills=N
-for another count) and paper (as long as `divcore run paper`; paper=DIR keeps its results). The default is all
-but paper.
+Parts: start (seconds), small and planning (a minute), default and seeds (minutes), kills (ten minutes;
+kills=N for another count), census (a minute or more; needs DIVCORE_DATA) and paper (as long as
+`divcore run paper`; paper=DIR keeps its results). The default is all but census and paper.
 """
 
 import contextlib
@@ -38,16 +38,23 @@ class Measured:
     mebibytes: int
     output: str
 
+    def __str__(self) -> str:
+        return f"{self.wall:.2f} s ({self.cpu:.2f} s of CPU)"
+
     @property
     def run(self) -> Path:
         return Path(self.output.splitlines()[-1])
 
 
 def divcore(folder: Path, *arguments: object, status: int = 0) -> Measured:
+    return measure(folder, [*DIVCORE, *map(str, arguments)], status)
+
+
+def measure(folder: Path, command: list[str], status: int = 0) -> Measured:
     """CPU time covers every job; memory is the peak of the largest process."""
     with tempfile.TemporaryFile("w+") as out, tempfile.TemporaryFile("w+") as err:
         start = time.perf_counter()
-        process = subprocess.Popen([*DIVCORE, *map(str, arguments)], cwd=folder, stdout=out, stderr=err)
+        process = subprocess.Popen(command, cwd=folder, stdout=out, stderr=err)
         _, ended, usage = os.wait4(process.pid, 0)
         wall, process.returncode = time.perf_counter() - start, os.waitstatus_to_exitcode(ended)
         out.seek(0)
@@ -65,12 +72,22 @@ def study(folder: Path, seeds: int, methods: object, **dataset: object) -> str:
 
 def quickest(folder: Path, *arguments: str, status: int = 0) -> str:
     best = min((divcore(folder, *arguments, status=status) for _ in range(3)), key=lambda run: run.wall)
-    return f"{best.wall:.2f} s ({best.cpu:.2f} s of CPU)"
+    return str(best)
+
+
+def step_seconds(measured: Measured) -> dict[str, float]:
+    """CPU time inside each step, as the manifest records it."""
+    return json.loads((measured.run / "manifest.json").read_text())["cpu_seconds"]
+
+
+def by_step(measured: Measured) -> str:
+    seconds = step_seconds(measured)
+    seconds["starting up"] = measured.cpu - sum(seconds.values())
+    return ", ".join(f"{step} {value:.1f}" for step, value in seconds.items())
 
 
 def outside_fitting(measured: Measured) -> str:
-    seconds = json.loads((measured.run / "manifest.json").read_text())["cpu_seconds"]
-    inside = sum(seconds.get(step, 0) for step in FITTING_STEPS)
+    inside = sum(step_seconds(measured).get(step, 0) for step in FITTING_STEPS)
     return f"{1 - inside / measured.cpu:.0%} of {measured.cpu:.0f} s"
 
 
@@ -78,6 +95,30 @@ def start(folder: Path) -> Rows:
     yield "`divcore --help`", quickest(folder, "--help"), "0.5 s"
     misspelt = study(folder, 1, ["div"], simulate="weak_instrument", alfa=1)
     yield "A config error", quickest(folder, "run", misspelt, status=2), "2 s"
+
+
+def small(folder: Path) -> Rows:
+    imports = [sys.executable, "-c", "import torch, pandas, scipy.stats, seaborn, snakemake"]
+    floor = min((measure(folder, imports) for _ in range(3)), key=lambda run: run.wall)
+    yield "Importing torch, pandas, scipy.stats, seaborn and snakemake", str(floor), ""
+    in_child(partial(write_data, folder / "data.csv", 300, 1))
+    command = ["fit", "data.csv", "--outcome", "Y", "--treatment", "X", "--instrument", "Z", "--cores", "2"]
+    for name, roles in (("no covariate", []), ("one covariate", ["--covariate", "W"])):
+        first = divcore(folder, *command, *roles)
+        yield f"`divcore fit` on 300 rows, {name}", f"{first}: {first.wall / floor.wall:.1f} times", "3 times"
+        yield "Its CPU seconds", by_step(first), ""
+    for question in (["--threshold", "0"], ["--contrast", "0,1"], ["--level", "0.33"]):
+        again = divcore(folder, *command, *roles, *question)
+        yield f"A new question on that fit, `{question[0]}`", str(again), "5 s"
+
+
+def census(folder: Path) -> Rows:
+    (file,) = Path(os.environ["DIVCORE_DATA"]).absolute().rglob("angrist_evans.csv.gz")
+    roles = ["--outcome", "hours", "--treatment", "morekids", "--instrument", "samesex"]
+    roles += [word for name in ("yob", "black", "hisp", "other") for word in ("--covariate", name)]
+    measured = divcore(folder, "fit", file, *roles, "--cores", 2)
+    yield f"`divcore fit` on {file.name}", str(measured), "45 s"
+    yield "Its CPU seconds", by_step(measured), ""
 
 
 def default(folder: Path) -> Rows:
@@ -88,7 +129,10 @@ def default(folder: Path) -> Rows:
         (peak,) = re.findall(r"peak memory (\d+)", log.read_text())
         peaks[log.parent.name] = max(peaks.get(log.parent.name, 0), int(peak))
     yield "Its largest job, in MiB", ", ".join(f"{rule} {peak}" for rule, peak in peaks.items()), "1,024"
+    share = 1 - sum(step_seconds(first).values()) / first.cpu
+    yield "Its CPU time outside every step, so starting up", f"{share:.0%} of {first.cpu:.0f} s", "15%"
     yield "Its CPU time outside fitting and sampling", outside_fitting(first), ""
+    yield "Its CPU seconds", by_step(first), ""
     yield "The same command again", quickest(folder, "run"), "3 s"
 
 
@@ -165,11 +209,11 @@ def paper(folder: Path, results: str = "") -> Rows:
 
 
 def main(asked: list[str]) -> None:
-    parts = {part.__name__: part for part in (start, planning, default, seeds, kills, paper)}
+    parts = {part.__name__: part for part in (start, small, planning, default, seeds, kills, census, paper)}
     if any(name.partition("=")[0] not in parts for name in asked):
         sys.exit(__doc__)
     print("| What | Measured | Target |\n|---|---|---|")
-    for name, *option in (text.split("=", 1) for text in asked or list(parts)[:-1]):
+    for name, *option in (text.split("=", 1) for text in asked or list(parts)[:-2]):
         with tempfile.TemporaryDirectory() as folder:
             for row in parts[name](Path(folder), *option):
                 print(f"| {' | '.join(row)} |", flush=True)

@@ -4,7 +4,8 @@ import ast
 import functools
 import hashlib
 import importlib.util
-from collections.abc import Iterable
+import os
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -75,21 +76,31 @@ def sources(target: str) -> Sources:
 
 
 def _module_file(root: Path, name: str) -> Path | None:
-    base = root.joinpath(*name.split("."))
-    return next(filter(Path.is_file, (base / "__init__.py", base.with_name(f"{base.name}.py"))), None)
+    base = f"{root}/{name.replace('.', '/')}"
+    files = filter(os.path.isfile, (f"{base}/__init__.py", f"{base}.py"))
+    return next(map(Path, files), None)
 
 
 def _assets(module: Path, source: bytes) -> list[Path]:
     """The templates and tables that ship beside one of divcore's modules, and that it names."""
-    beside = module.parent.iterdir() if PACKAGE in module.parents else ()
+    named = any(suffix.encode() in source for suffix in ASSETS)
+    beside = module.parent.iterdir() if named and PACKAGE in module.parents else ()
     return [path for path in beside if path.suffix in ASSETS and path.name.encode() in source]
+
+
+def _statements(node: ast.AST) -> Iterator[ast.AST]:
+    """Expressions hold no import, and are nine tenths of a syntax tree."""
+    yield node
+    for block in ("body", "orelse", "finalbody", "handlers", "cases"):
+        for child in getattr(node, block, ()):
+            yield from _statements(child)
 
 
 @functools.cache
 def _imports(source: bytes, package: str) -> list[str]:
     """Every module that an import statement may name, inside functions too."""
     names = []
-    for node in ast.walk(ast.parse(source)):
+    for node in _statements(ast.parse(source)):
         if isinstance(node, ast.Import):
             names += [alias.name for alias in node.names]
         elif isinstance(node, ast.ImportFrom) and (package or not node.level):
