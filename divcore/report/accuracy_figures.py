@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-import seaborn as sns
 from matplotlib.figure import Figure
 
 from divcore.report import style
@@ -15,6 +14,8 @@ ILLUSTRATED_LEVELS = [0.1, 0.5, 0.9]
 
 def samples_and_quantiles(samples: pd.DataFrame, quantiles: pd.DataFrame) -> Figure:
     """True and estimated interventional draws under their quantile curves (the paper's section 3.3)."""
+    import seaborn as sns
+
     first, x = samples.iloc[0], samples["x"].astype(float)
     look = style.method_style(first.method)
     chosen = select(quantiles, level=ILLUSTRATED_LEVELS)

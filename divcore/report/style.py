@@ -11,7 +11,6 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import matplotlib.style
-import seaborn as sns
 from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.figure import Figure
@@ -80,8 +79,15 @@ def _wide_letters(words: str) -> int:
 def paper_style() -> AbstractContextManager[None]:
     """Figures are made and saved inside this context. It ignores the user's matplotlibrc."""
     settings = {
-        **sns.axes_style("ticks"),
-        **sns.plotting_context("paper", font_scale=0.92),
+        # seaborn's "ticks" style for a paper, written out because importing it takes most of a second.
+        **dict.fromkeys(
+            ["text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"], ".15"
+        ),
+        **dict.fromkeys(["font.size", "axes.labelsize", "axes.titlesize", "legend.title_fontsize"], 8.832),
+        **dict.fromkeys(["xtick.labelsize", "ytick.labelsize", "legend.fontsize"], 8.096),
+        **{"lines.linewidth": 1.2, "lines.markersize": 4.8, "lines.solid_capstyle": "round"},
+        **{"patch.linewidth": 0.8, "patch.edgecolor": "w", "patch.force_edgecolor": True},
+        **{"axes.axisbelow": True, "grid.color": ".8"},
         "image.cmap": "viridis",
         "font.family": ["DejaVu Sans", _east_asian_font()],  # both are installed with divcore, on any machine
         "text.parse_math": False,  # a column named $x_1$ stays text
@@ -181,6 +187,10 @@ def render(figure: Figure, kind: str) -> bytes:
     stream = io.BytesIO()
     # The East Asian font has PostScript outlines, which matplotlib would embed under TrueType's label.
     outlines = any(_wide_letters(label.get_text()) for label in figure.findobj(Text))
+    for label in figure.findobj(Text):
+        # A ligature such as "ff" makes matplotlib embed the font twice, and that is slow.
+        if re.search("f[fil]", label.get_text()) and hasattr(label, "set_fontfeatures"):
+            label.set_fontfeatures(["-liga"])
     with matplotlib.rc_context({"pdf.fonttype": 3} if outlines else {}):
         figure.savefig(stream, format=kind, dpi=DPI, metadata=blank[kind])
     return stream.getvalue()
