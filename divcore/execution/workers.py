@@ -34,7 +34,7 @@ ONE_THREAD = {
     "MPLBACKEND": "Agg",
 }
 # Every job needs these. divcore's own modules wait for the plan, against which they are checked.
-FIRST_IMPORTS = ("numpy", "pandas", "scipy.special", "scipy.linalg", "scipy.sparse", "pydantic.main")
+FIRST_IMPORTS = ("numpy", "pandas", "scipy.special", "scipy.linalg", "scipy.sparse", "pydantic.dataclasses")
 M_TRIM_THRESHOLD, M_MMAP_THRESHOLD = -1, -3  # from malloc.h
 MOST_BYTES = 65_536
 

@@ -16,6 +16,11 @@ from divcore.store.entries import Store
 from divcore.store.environment import hardware, library_versions
 
 FAILED = "FAILED "
+# What libraries import on first use, by step.
+_LATE_IMPORTS = {
+    "estimate": ["scipy.ndimage"],
+    "report": ["matplotlib.backends.backend_agg", "matplotlib.backends.backend_pdf", "fontTools.subset"],
+}
 
 
 def run_job(store: Store, tasks: Sequence[Task], recompute: bool) -> int:
@@ -78,11 +83,13 @@ def import_ahead(task: Task) -> Iterator[object]:
 
     A user's own code is left out: it may start threads, which a process that forks must not have.
     """
-    names = [f"divcore.steps.{task.step}"]
+    names = [f"divcore.steps.{task.step}", *_LATE_IMPORTS.get(task.step, ())]
     names += [target.rpartition(":")[0] for target in task.targets.values() if target.startswith("divcore.")]
     if method := task.targets.get("method"):
         own = sources(method)
-        names += sorted(name for name in own.outside if name.startswith("scipy"))
+        names += sorted(
+            name for name in own.outside if name.startswith(("scipy", "safetensors", "threadpool"))
+        )
         if method.startswith("divcore.") and task.component("method").cls.uses_torch:
             names += ["torch", *(file[:-3].replace("/", ".") for file in own.files if _is_div(file, task))]
     for name in names:
