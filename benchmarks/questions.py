@@ -20,7 +20,7 @@ from divcore.errors import InputError
 from divcore.methods.complier_weights import ComplierWeights
 from divcore.queries import hypotheses, statistics
 
-ROWS, REPLICATES = 2000, 20
+ROWS, REPLICATES = 2000, 25
 LEVELS = np.array([0.1, 0.25, 0.5, 0.75, 0.9])
 SHAPES = {"no effect": (0, 0), "wider by half": (0, 0.5), "constant effect": (0.5, 0)}
 

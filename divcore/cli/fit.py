@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -58,6 +58,24 @@ def fit(
         list[str] | None, _repeated("COLUMN=VALUES", "Also answer for this group of rows.")
     ] = None,
     at: Annotated[list[str] | None, _repeated("COLUMN=VALUE", "Also answer with this covariate set.")] = None,
+    compliers: Annotated[
+        list[str] | None,
+        _repeated("Z0,Z1", "Also answer for those whom this change of the instrument moves."),
+    ] = None,
+    treated: Annotated[
+        list[str] | None, _repeated("VALUES", "Also answer for those with this treatment: 1 or 12..16.")
+    ] = None,
+    rank: Annotated[
+        list[str] | None, _repeated("U", "Also answer at this rank of the treatment's noise, from 0 to 1.")
+    ] = None,
+    shift: Annotated[list[str] | None, _repeated("SIZE", "Add this to each unit's own treatment.")] = None,
+    statistic: Annotated[
+        list[str] | None, _repeated("NAME", "variance, sd, iqr, gini, or your own FILE.py:function.")
+    ] = None,
+    ratios: Annotated[bool, Option("--ratios", help="Also give ratios of means and statistics.")] = False,
+    test: Annotated[
+        list[str] | None, _repeated("NAME", "no_effect, constant_effect or dominance. Default: all.")
+    ] = None,
     placebo: Annotated[list[str] | None, _repeated("COLUMN", "What the treatment cannot affect.")] = None,
     direct_effect: Annotated[
         list[float] | None, _repeated("SIZE", "Refit as if a unit of the instrument adds this by itself.")
@@ -70,7 +88,7 @@ def fit(
         int, Option(min=0, metavar="N", help="DIV's bootstrap replicates a seed; 0 for no intervals.")
     ] = REPLICATES_A_SEED,
     save_models: Annotated[
-        bool, Option(help="Keep the models, which hold the covariates, in the run folder.")
+        bool, Option(help="Keep the models, which hold covariates and instruments, in the run folder.")
     ] = True,
     device: options.Device = None,
     results: options.Results = options.RESULTS,
@@ -121,6 +139,13 @@ def fit(
         "contrasts": [_contrast(text) for text in contrast or ()],
         "thresholds": [_value(text) for text in threshold or ()],
         "groups": groups,
+        "compliers": [_compliers(text) for text in compliers] if compliers else None,
+        "treated": [_of_treatment(text, _condition) for text in treated or ()],
+        "ranks": [_of_treatment(text, _value) for text in rank or ()],
+        "shifts": [{"by": _of_treatment(text, _value)} for text in shift or ()],
+        "statistics": [text.rpartition(":")[2] for text in statistic or ()],
+        "ratios": ratios,
+        "tests": test or None,
         "draws": draws,
         "confidence": confidence,
     }
@@ -133,6 +158,7 @@ def fit(
             label: {"replicates": replicates} if label == "div" else {} for label in method or METHODS
         },
         "questions": questions | ({"levels": level} if level else {}),
+        "extensions": {text.rpartition(":")[2]: text for text in statistic or () if ":" in text},
         "save_models": save_models,
         "datasets": {name: dataset},
     }
@@ -181,12 +207,24 @@ def _by_column(option: str, assignments: list[str]) -> Iterable[tuple[str, str]]
 
 
 def _selection(option: str, conditions: list[str]) -> dict[str, Any]:
-    selection: dict[str, Any] = {}
-    for column, text in _by_column(option, conditions):
-        if ".." in text:
-            bounds = zip(("min", "max"), text.split("..", 1), strict=True)
-            selection[column] = {side: _value(bound) for side, bound in bounds if bound}
-        else:
-            values = [_code(part) for part in text.split(",")]
-            selection[column] = values if len(values) > 1 else values[0]
-    return selection
+    return {column: _condition(text) for column, text in _by_column(option, conditions)}
+
+
+def _condition(text: str) -> Any:
+    if ".." in text:
+        bounds = zip(("min", "max"), text.split("..", 1), strict=True)
+        return {side: _value(bound) for side, bound in bounds if bound}
+    values = [_code(part) for part in text.split(",")]
+    return values if len(values) > 1 else values[0]
+
+
+def _of_treatment(text: str, read: Callable[[str], Any]) -> Any:
+    """With several treatments the text names one, as in educ=1."""
+    name, _, value = text.rpartition("=")
+    return {name: read(value)} if name else read(value)
+
+
+def _compliers(text: str) -> dict[str, Any]:
+    name, _, values = text.rpartition("=")
+    sides = map(_code, options.halves("--compliers", values, ",", "0,1"))
+    return {key: {name: side} if name else side for key, side in zip(("z0", "z1"), sides, strict=True)}

@@ -14,17 +14,19 @@ from divcore.data.margins import Margins
 from divcore.data.sample import Sample
 from divcore.errors import ExtrapolationWarning, NotIdentifiedWarning
 from divcore.estimate import scores
+from divcore.estimate.asking import CONTRAST, along, ask, long
 from divcore.estimate.layout import Layout, lay_out
+from divcore.estimate.populations import Functions, add_populations
 from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK, Estimate
 from divcore.estimate.truth import Truth
 from divcore.methods.base import Method
-from divcore.queries.intervals import limits_of
+from divcore.queries import hypotheses
 from divcore.scenarios.base import Scenario
 from divcore.study.questions import Questions
 
 PARTS = ("curves", "effects", "probabilities", "distributions", "draws")
 # Quantile effects are also traced along these levels, for the figure.
-PROFILE_LEVELS = np.arange(1, 20) / 20
+PROFILE_LEVELS = hypotheses.LEVELS
 OUTCOME_VALUES = {"curves": "value", "draws": "value", "probabilities": "threshold", "distributions": "y"}
 HISTORY_POINTS = 200
 SCATTER_POINTS = 600
@@ -34,9 +36,17 @@ Rows = Iterator[tuple[str, pd.DataFrame]]
 
 
 def estimate_fit(
-    method: Method, sample: Sample, questions: Questions, truth: Scenario | None = None
+    method: Method,
+    sample: Sample,
+    questions: Questions,
+    truth: Scenario | None = None,
+    functions: Functions | None = None,
 ) -> Estimate:
-    """Every answer of one fit, with scores when `truth` is the design that made the data."""
+    """Every answer of one fit, with scores when `truth` is the design that made the data.
+
+    `functions` are the study's own statistics, by name.
+    """
+    method = method.remembering()
     known = None if truth is None else Truth(truth, sample)
     columns, margins = method.treatments, method.margins
     if known is not None:
@@ -44,7 +54,11 @@ def estimate_fit(
         columns, shared = Columns.of(known.reference.x), Margins.of(known.reference)
         margins = replace(shared, levels=margins.levels, spans=margins.spans, aliases=margins.aliases)
     layout = lay_out(questions, columns, margins)
-    estimate = answer(method, layout, questions, known)
+    groups = _groups(method, questions)
+    estimate = _answer(groups, layout, questions, known, PARTS)
+    if estimate.status in (IDENTIFIED, ASSOCIATION):
+        with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
+            add_populations(estimate, groups, sample, layout, questions, functions or {}, known is None)
     if known is not None and method.identified:
         scores.add_scores(estimate, method, known, layout, questions.levels)
         if method.distributional and len(sample.x.columns) == 1 and layout.curve.labels["continuous"].all():
@@ -71,13 +85,25 @@ def answer(
     parts: Sequence[str] = PARTS,
 ) -> Estimate:
     """The chosen parts of an estimate, for everyone and for each group."""
+    return _answer(_groups(method.remembering(), questions), layout, questions, truth, parts)
+
+
+def _groups(method: Method, questions: Questions) -> dict[str, Method]:
+    conditions = {name: group.model_dump() for name, group in questions.groups.items()}
+    return {EVERYONE: method} | {name: method.among(c["among"]).at(c["at"]) for name, c in conditions.items()}
+
+
+def _answer(
+    groups: dict[str, Method], layout: Layout, questions: Questions, truth: Truth | None, parts: Sequence[str]
+) -> Estimate:
+    method = groups[EVERYONE]
     estimate = Estimate(
         method.name, _status(method), questions.confidence, method.freedom, method.effective_clusters
     )
-    askers = {EVERYONE: _Asker(method, layout, questions, truth)}
-    for name, group in questions.groups.items():
-        conditions = group.model_dump()
-        askers[name] = _Asker(method.among(conditions["among"]).at(conditions["at"]), layout, questions, None)
+    askers = {
+        name: _Asker(group, layout, questions, truth if name == EVERYONE else None)
+        for name, group in groups.items()
+    }
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", NotIdentifiedWarning)  # the status says it
         warnings.simplefilter("ignore", ExtrapolationWarning)  # and the support this
@@ -119,13 +145,16 @@ class _Asker:
     def __init__(self, method: Method, layout: Layout, questions: Questions, truth: Truth | None) -> None:
         self.method, self.layout, self.truth = method, layout, truth
         self.levels, self.draw_count = np.array(questions.levels), questions.draws
-        self.has_errors = method.has_intervals and getattr(method.settings, "replicates", None) != 0
+        self.confidence = questions.confidence
 
     def curves(self) -> Rows:
         curve = self.layout.curve
-        yield "curves", self._ask("mean", curve.labels, curve.x).assign(statistic="mean", level=np.nan)
+        band = ["outcome", "treatment"]
+        rows = self._ask("mean", curve.labels, curve.x, band=band)
+        yield "curves", rows.assign(statistic="mean", level=np.nan)
         if self.method.distributional:
-            rows = self._ask("quantile", _along(curve.labels, "level", self.levels), curve.x, self.levels)
+            labels = along(curve.labels, "level", self.levels)
+            rows = self._ask("quantile", labels, curve.x, self.levels, band=[*band, "level"])
             yield "curves", rows.assign(statistic="quantile")
 
     def effects(self) -> Rows:
@@ -133,15 +162,16 @@ class _Asker:
         yield "effects", self._ask("ate", labels, x1, x0).assign(estimand="ate", level=np.nan)
         if self.method.distributional:
             dense = np.union1d(self.levels, PROFILE_LEVELS)
-            rows = self._ask("qte", _along(labels, "level", dense), x1, x0, dense)
-            yield "effects", rows[rows["level"].isin(self.levels)].assign(estimand="qte")
+            rows = self._ask("qte", along(labels, "level", dense), x1, x0, dense, band=CONTRAST)
+            asked = rows[rows["level"].isin(self.levels)].drop(columns="band_confidence", errors="ignore")
+            yield "effects", asked.assign(estimand="qte")
             yield "quantile_effects", rows
 
     def probabilities(self) -> Rows:
         arms, asked = self.layout.arms, self.layout.thresholds
         if asked and self.method.distributional:
             y = np.unique(np.concatenate(list(asked.values())))
-            rows = self._ask("cdf", _along(arms.labels, "threshold", y), arms.x, y)
+            rows = self._ask("cdf", along(arms.labels, "threshold", y), arms.x, y)
             pairs = zip(rows["outcome"], rows["threshold"], strict=True)
             yield "probabilities", rows[[threshold in asked.get(name, ()) for name, threshold in pairs]]
 
@@ -157,22 +187,24 @@ class _Asker:
                 columns |= {"true_cdf": true, "true_density": density(true, y, discrete)}
             yield (
                 "distributions",
-                _long(_along(arms.labels, "y", y), [name], **columns).assign(discrete=discrete),
+                long(along(arms.labels, "y", y), [name], **columns).assign(discrete=discrete),
             )
 
     def draws(self) -> Rows:
         if self.draw_count and self.method.distributional and self.method.identified:
-            labels = _along(self.layout.arms.labels, "draw", np.arange(self.draw_count))
+            labels = along(self.layout.arms.labels, "draw", np.arange(self.draw_count))
             values = self.method.sample(self.layout.arms.x, draws=self.draw_count)
-            yield "draws", _long(labels, self.method.outcomes, value=values)
+            yield "draws", long(labels, self.method.outcomes, value=values)
 
-    def _ask(self, query: str, labels: pd.DataFrame, *args: Any) -> pd.DataFrame:
-        value = getattr(self.method, query)(*args)
-        error = self.method.standard_error(query, *args) if self.has_errors else None
-        truth = None if self.truth is None else getattr(self.truth, query)(*args)
-        given = self.method.named(query, *args)
-        limits = {} if error is None else limits_of(self.method.margins, query, error, given)._asdict()
-        return _long(labels, self.method.outcomes, value=value, std_error=error, truth=truth, **limits)
+    def _ask(
+        self, query: str, labels: pd.DataFrame, *args: Any, band: list[str] | None = None
+    ) -> pd.DataFrame:
+        rows = ask(self.method, query, labels, *args, band=(band, self.confidence) if band else None)
+        if self.truth is not None:
+            rows["truth"] = long(labels, self.method.outcomes, truth=getattr(self.truth, query)(*args))[
+                "truth"
+            ]
+        return rows
 
 
 def density(cdf: np.ndarray, y: np.ndarray, discrete: bool) -> np.ndarray:
@@ -197,16 +229,4 @@ def _scatter(method: Method, truth: Truth) -> pd.DataFrame:
     value = method.sample(points, draws=SCATTER_DRAWS)[order, picked % SCATTER_DRAWS]
     true = truth.sample(points, SCATTER_POINTS)[order, picked]
     labels = pd.DataFrame({"treatment": x.columns[0], "x": points.iloc[:, 0]})
-    return _long(labels, method.outcomes, value=value, truth=true)
-
-
-def _along(labels: pd.DataFrame, name: str, values: np.ndarray) -> pd.DataFrame:
-    return labels.merge(pd.DataFrame({name: values}), how="cross")
-
-
-def _long(labels: pd.DataFrame, outcomes: list[str], **arrays: np.ndarray | None) -> pd.DataFrame:
-    """One row for each outcome and label, from arrays whose last axis runs over outcomes."""
-    rows = pd.DataFrame({"outcome": outcomes}).merge(labels, how="cross")
-    for name, array in arrays.items():
-        rows[name] = np.nan if array is None else np.reshape(array, (len(labels), len(outcomes))).T.ravel()
-    return rows
+    return long(labels, method.outcomes, value=value, truth=true)

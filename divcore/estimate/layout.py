@@ -1,7 +1,7 @@
 """Turns questions into the treatment values at which a fit is queried, and the labels of those values."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,9 @@ import pandas as pd
 
 from divcore.data.columns import Columns
 from divcore.data.margins import Margins
-from divcore.data.sample import Sample
 from divcore.errors import InputError
-from divcore.estimate.record import EVERYONE
-from divcore.queries.populations import Population
+from divcore.queries.selection import by_treatment, shiftable
 from divcore.study.questions import Contrast, Questions
-
-MAX_ESTIMATE_VALUES = 2_000_000
 
 Setting = dict[str, Any]
 
@@ -70,23 +66,28 @@ def lay_out(questions: Questions, columns: Columns, margins: Margins) -> Layout:
     )
 
 
-def check_questions(questions: Questions, sample: Sample) -> None:
-    """Refuse, before any fit, questions that these data cannot answer."""
-    layout = lay_out(questions, Columns.of(sample.x), Margins.of(sample))
-    for name, group in questions.groups.items():
-        if name == EVERYONE:
-            raise InputError(f"questions.groups: {EVERYONE!r} labels the whole sample. Choose another name.")
-        try:
-            conditions = group.model_dump()
-            Population.of(sample).among(conditions["among"]).at(conditions["at"])
-        except InputError as error:
-            raise InputError(f"questions.groups.{name}: {error}") from error
-    each = len(layout.curve.x) * (1 + len(questions.levels)) + len(layout.arms.x) * questions.draws
-    if (values := each * sample.y.shape[1] * (1 + len(questions.groups))) > MAX_ESTIMATE_VALUES:
-        raise InputError(
-            f"questions: they ask for {values:,} numbers from each fit, over the limit of "
-            f"{MAX_ESTIMATE_VALUES:,}. Use fewer draws, levels or groups, or a smaller grid."
-        )
+def shift_layout(
+    questions: Questions, columns: Columns, margins: Margins, shifts: Sequence[Any] = ()
+) -> Layout:
+    """For a shifted model: from 0 to each of `shifts`, or else the contrasts asked, by default 0 to 1."""
+    names, contrasts = shiftable(columns), []
+    for shift in shifts:
+        sizes = dict(by_treatment(columns, shift, "a shift", "1"))
+        if fixed := [name for name in sizes if name not in names]:
+            raise InputError(f"The treatment {fixed[0]!r} has only fixed levels, so it cannot be shifted.")
+        if not any(sizes.values()):
+            raise InputError("A shift of 0 changes nothing. Give another size.")
+        contrasts.append(Contrast(x0=dict.fromkeys(sizes, 0.0), x1=sizes))
+    reach = {name: float(np.ptp(margins.contrasts[name][0])) for name in names}
+    margins = replace(
+        margins,
+        typical=dict.fromkeys(names, 0.0),
+        contrasts={name: [[0.0, 1.0]] for name in names},
+        levels={},
+        spans={name: [-reach[name], reach[name]] for name in names},
+    )
+    asked = questions.model_copy(update={"contrasts": contrasts or questions.contrasts})
+    return lay_out(asked, Columns(tuple(names)), margins)
 
 
 def _distinct(items: list[Any]) -> list[Any]:

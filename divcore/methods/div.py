@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from divcore.div.training.chain import Chain
 
 MOST_REPLICATES = 10_000
+FEWEST_TESTED = 4
 # Each stored name, and the attribute that it holds.
 STORED = {
     "generator": "generator",
@@ -166,6 +167,27 @@ class DIV(GeneratorMethod):
     def _error_factor(self) -> float:
         # Random weights on G clusters give a mean (G - 1) / (G + 1) of its unbiased variance.
         return math.sqrt((self.clusters + 1) / (self.clusters - 1)) if self.clusters else 1.0
+
+    def _for_tests(self) -> Self:
+        """Without the classical members, where there is one binary treatment.
+
+        They assume a constant effect, and lay any change of spread to the instrument itself, so they would
+        count toward the hypothesis whatever the data show. And unless there are defiers, a binary treatment
+        is monotone in some noise (Vytlacil 2002), so the other members assume no more than a test must.
+        """
+        axes = [treatment.equation.axis for treatment in self.generator.treatments]
+        if not self._reads_instruments() or len(axes) > 1 or not axes[0].binary:
+            return self
+        forms = self._refit_form.outcomes
+        refits = tuple(
+            refit
+            for refit in self._refits
+            if not any(o.members[pick].equation.offset for o, pick in zip(forms, refit.members, strict=True))
+        )
+        if len(refits) < FEWEST_TESTED:
+            return self
+        memory: dict[Any, Any] = self._remembered(("tests",), dict)
+        return self._with(generator=self.generator.monotone(), _refits=refits, _memory=memory)
 
     def _replicate_count(self) -> int:
         return len(self._refits)

@@ -133,10 +133,12 @@ class FitPlanner:
         if tests:
             recipe["refits"] = refits
         components = {"method": method, "truth": case.scenario}
+        components |= {f"statistic {name}": function for name, function in case.statistics.items()}
         paths = {test.checksum: test.path for test in tests}
         hook = TEST_FILE_HOOK if tests else None
         estimate = self.make("estimate", fit.label, recipe, [data, fit], components, paths, hook)
-        cost = costs.estimate_cost(shape, method, len(case.questions.groups))
+        populations = (1 + len(case.questions.groups)) * (1 + case.questions.populations // 2)
+        cost = costs.estimate_cost(shape, method, populations - 1)
         if refits:
             once = Component(method.target, method.cls.shared_settings(method.settings) or method.settings)
             cost = costs.with_refits(cost, costs.fit_cost(shape, once, "cpu"), SINGLE_CELL_REFITS)

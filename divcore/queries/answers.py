@@ -41,6 +41,7 @@ class Answers:
     margins: Margins
     population: Population
     _fitted: bool = False
+    _checked: dict[tuple[Any, ...], Any] | None = None  # the arguments that replicates share
 
     def sample(self, x: Any, w: Any = None, draws: int = 1000) -> np.ndarray:
         """Draws of Y under do(X = x): (points, draws)."""
@@ -170,10 +171,21 @@ class Answers:
         return arguments.points(self.asked_columns, self.covariates, xs, w)
 
     def _points(self, x: Any, w: Any) -> tuple[pd.DataFrame, pd.DataFrame | None]:
-        (x,), w = self._frames([x], w)
-        if self.answers:
-            self._warn_if_beyond(x)
-        return x, w
+        def checked() -> tuple[pd.DataFrame, pd.DataFrame | None]:
+            (points,), rows = self._frames([x], w)
+            if self.answers:
+                self._warn_if_beyond(points)
+            return points, rows
+
+        return self._once(checked, x, w)
+
+    def _once(self, check: Callable[[], Any], *given: Any) -> Any:
+        """Checking arguments takes longer than a replicate's answer, so replicates do it once."""
+        if self._checked is None:
+            return check()
+        if (key := tuple(map(id, given))) not in self._checked:
+            self._checked[key] = check(), given  # which keeps their ids from being used again
+        return self._checked[key][0]
 
     def _warn_if_beyond(self, x: pd.DataFrame) -> None:
         warn_if_beyond(self.margins, x)
@@ -186,9 +198,11 @@ class Answers:
         w: Any,
         compare: Callable[[np.ndarray, np.ndarray], np.ndarray] = np.subtract,
     ) -> np.ndarray:
-        (high, low), rows = self._frames([x1, x0], w)
-        both = query(pd.concat([high, low]), None if rows is None else pd.concat([rows, rows]))
-        compared = compare(both[: len(high)], both[len(high) :])
+        def stacked() -> tuple[pd.DataFrame, pd.DataFrame | None]:
+            sides, rows = self._frames([x1, x0], w)
+            return pd.concat(sides), None if rows is None else pd.concat([rows, rows])
+
+        compared = compare(*np.split(query(*self._once(stacked, x1, x0, w)), 2))
         return arguments.without_point_axis(compared, self.treatments, x1, x0)
 
     def _answer(self, compute: Callable[[], np.ndarray], *shape: int) -> np.ndarray:

@@ -18,37 +18,42 @@ _CHUNK = 512
 
 def band_confidence(replicates: np.ndarray, confidence: float, freedom: float) -> float:
     """The pointwise confidence at which the intervals of all columns hold together with `confidence`."""
-    deviations = _standardised(replicates)
+    deviations, _ = _standardised(replicates)
     bonferroni = 1 - (1 - confidence) / max(deviations.shape[1], 1)
     if deviations.shape[1] < 2 or len(deviations) < FEWEST_REPLICATES:
         return bonferroni
-    largest, first = _largest(deviations, freedom, two_sided=True)
+    largest, first = _largest(deviations, np.ones(deviations.shape[1]), freedom, two_sided=True)
     # One column's law is known, so its simulated quantile shows the error that both share.
     critical = np.quantile(largest, confidence) / np.quantile(first, confidence)
     critical *= stdtrit(freedom, 0.5 + confidence / 2)
     return float(np.clip(2 * stdtr(freedom, critical) - 1, confidence, bonferroni))
 
 
-def p_value(statistic: float, replicates: np.ndarray, freedom: float, two_sided: bool) -> float:
-    """The chance that the largest t of the columns reaches `statistic`, if all are centred on zero."""
-    deviations = _standardised(replicates)
-    single = float(stdtr(freedom, -statistic)) * (1 + two_sided)
-    bonferroni = min(single * deviations.shape[1], 1.0)
+def p_value(
+    statistic: float, replicates: np.ndarray, weights: np.ndarray, freedom: float, two_sided: bool
+) -> float:
+    """The chance that the largest t of the columns, each times its weight, reaches `statistic` under zero."""
+    deviations, varies = _standardised(replicates)
+    weights = weights[varies] if varies.any() else weights
+    each = stdtr(freedom, -statistic / weights) * (1 + two_sided)
+    bonferroni = min(float(each.sum()), 1.0)
     if len(deviations) < FEWEST_REPLICATES or not deviations.size:
-        return max(bonferroni, single)
-    reached = (_largest(deviations, freedom, two_sided)[0] >= statistic).sum()
-    return max(min((reached + 1) / (_ERRORS + 1), bonferroni), single)
+        return bonferroni
+    reached = (_largest(deviations, weights, freedom, two_sided)[0] >= statistic).sum()
+    return float(max(min((reached + 1) / (_ERRORS + 1), bonferroni), each.max()))
 
 
-def _standardised(replicates: np.ndarray) -> np.ndarray:
-    """The columns that vary, centred and of length one, on at most as many rows as there are replicates."""
+def _standardised(replicates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The columns that vary, centred and of length one, and which those are."""
     deviations = (replicates - replicates.mean(axis=0)).reshape(len(replicates), -1)
     lengths = np.linalg.norm(deviations, axis=0)
     varies = lengths > 1e-9 * lengths.max(initial=0)
-    return deviations[:, varies] / lengths[varies]
+    return deviations[:, varies] / lengths[varies], varies
 
 
-def _largest(deviations: np.ndarray, freedom: float, two_sided: bool) -> tuple[np.ndarray, np.ndarray]:
+def _largest(
+    deviations: np.ndarray, weights: np.ndarray, freedom: float, two_sided: bool
+) -> tuple[np.ndarray, np.ndarray]:
     """Simulated values of the largest t, and of the first column's."""
     rng = np.random.default_rng(0)
     # Few directions hold nearly all of a curve's variance.
@@ -62,6 +67,6 @@ def _largest(deviations: np.ndarray, freedom: float, two_sided: bool) -> tuple[n
         part = root[:, start : start + _CHUNK]
         spreads = np.array([np.sqrt(np.square(sample @ part).mean(axis=0)) for sample in samples])
         t = ((errors @ part).reshape(-1, *spreads.shape) / spreads).reshape(_ERRORS, -1)
-        t = np.abs(t) if two_sided else t
+        t = (np.abs(t) if two_sided else t) * weights[start : start + _CHUNK]
         largest, first = np.maximum(largest, t.max(axis=1)), first if start else t[:, 0]
     return largest, first

@@ -59,11 +59,31 @@ class Generation(Answers):
         """(points, units, outcomes) at treatments that broadcast to (points, units, treatments)."""
         raise NotImplementedError
 
+    def _reads_instruments(self) -> bool:
+        """Whether the law of the outcome's noise may vary with the instrument."""
+        return False
+
+    def _outcomes_as_seen(self, units: Units, x: np.ndarray) -> np.ndarray:
+        """A complier's outcome at a treatment is the one seen at the instrument value that gives it that.
+
+        That is what identifies their distributions, so it holds whichever way a fit explains the rows.
+        """
+        selection = self.selection
+        if not (selection.compliers and self._reads_instruments()) or selection.shifted:
+            return self._outcomes_of(units, x)
+        outcomes = self._outcomes_of(units, x).copy()
+        for values in selection.compliers[0]:
+            matches = (self._own_treatments(units, values) == x).all(axis=-1)
+            for point in np.flatnonzero(matches.any(axis=1)):
+                some = replace(units.take(matches[point]), setting=values)
+                outcomes[point, matches[point]] = self._outcomes_of(some, x[[point]])[0]
+        return outcomes
+
     def _own_treatments(self, units: Units, values: Values | None = None) -> np.ndarray:
         """At the units' own instruments, but for those in `values`."""
 
         def treatments(some: Units) -> np.ndarray:
-            z = some.instruments(self.instruments, values)
+            z = replace(some, setting=values or {}).instruments(self.instruments)
             assert z is not None
             return self._treatments_of(some, z)
 
@@ -135,7 +155,7 @@ class Generation(Answers):
         # A shift gives every unit a treatment of its own, so points share no work.
         step = 1 if self.selection.shifted else max(1, functionals.CHUNK_VALUES // len(units))
         chunks = (distinct[at : at + step, None] + start for at in range(0, len(distinct), step))
-        return np.concatenate([reduce(self._outcomes_of(units, x)) for x in chunks])[inverse.ravel()]
+        return np.concatenate([reduce(self._outcomes_as_seen(units, x)) for x in chunks])[inverse.ravel()]
 
     def _independent_draws(self, points: np.ndarray, units: Units, draws: int) -> np.ndarray:
         """Each point has units of its own: one unit's outcomes at two treatments are not identified."""
@@ -149,7 +169,7 @@ class Generation(Answers):
                 fresh[:, :kept] = some.ranks[:, :kept]
                 some = replace(some, ranks=fresh)
                 start = self._own_treatments(some) if self.selection.shifted else 0
-                out[at : at + len(some)] = self._outcomes_of(some, point[None, None] + start)[0]
+                out[at : at + len(some)] = self._outcomes_as_seen(some, point[None, None] + start)[0]
         return result
 
     def _remembered(self, key: tuple[Any, ...], compute: Callable[[], T]) -> T:

@@ -15,7 +15,10 @@ from divcore.queries import bands
 
 HYPOTHESES = ("no_effect", "constant_effect", "dominance")
 LEVELS = np.arange(1, 20) / 20
+NO_RANGE = [None, None, 0.0, 0.0]  # of an outcome in a model saved before ranges were
 _SCORES = ndtri(LEVELS) / np.abs(ndtri(LEVELS)).sum()
+# A sum over levels counts for more than one level, so that it gets most of the test's size.
+_SUM_WEIGHT = 1.4
 # A probability from a few thousand draws is no more exact than this.
 _LEAST_PROBABILITY_ERROR = 1e-3
 
@@ -73,15 +76,18 @@ def judge(
         # A quantile moves in steps, so replicates that agree do not rule the next step out.
         floor = step / 2 + 1e-6 * errors.max() + 1e-300
     t, two_sided = values / np.hypot(errors, floor), hypothesis != "dominance"
-    statistic = float((np.abs(t) if two_sided else t).max())
-    return statistic, bands.p_value(statistic, spread, freedom, two_sided)
+    weights = np.where(np.arange(len(t)) < len(LEVELS), 1, _SUM_WEIGHT)
+    statistic = float((weights * (np.abs(t) if two_sided else t)).max())
+    return statistic, bands.p_value(statistic, spread, weights, freedom, two_sided)
 
 
 def _contrasts(hypothesis: str, gaps: np.ndarray) -> np.ndarray:
     """The gap at each level, and sums over levels that see a shift or a change of spread sooner."""
     quantiles, cdfs = gaps[..., 0, :], gaps[..., 1, :]
     if hypothesis == "dominance":
-        return cdfs
+        return np.concatenate(
+            [cdfs, cdfs @ np.c_[_SCORES.clip(max=0) * -2, _SCORES.clip(min=0) * 2]], axis=-1
+        )
     if hypothesis == "no_effect":
         return np.concatenate([cdfs, cdfs @ np.c_[np.full(len(LEVELS), 1 / len(LEVELS)), _SCORES]], axis=-1)
     centred = quantiles - quantiles.mean(axis=-1, keepdims=True)

@@ -145,10 +145,12 @@ class SelectedAnswers(Generation):
         if not self.selection.shifted:
             return super()._frames(xs, w)
         still = dict.fromkeys(self.treatments.names, 0.0)
-        named = [isinstance(x, Mapping) and set(x) <= set(still) for x in xs]
-        frames, w = super()._frames(
-            [still | x if is_named else x for x, is_named in zip(xs, named, strict=True)], w
-        )
+
+        def completed(x: Any) -> Any:
+            named = isinstance(x, Mapping | pd.DataFrame) and set(x) <= set(still)
+            return still | dict(x.items()) if named else x
+
+        frames, w = super()._frames(list(map(completed, xs)), w)
         for name in set(still) - set(selection.shiftable(self.treatments)):
             if any(frame[name].any() for frame in frames):
                 raise InputError(f"The treatment {name!r} has only fixed levels, so its shift must be 0.")

@@ -32,11 +32,12 @@ class UncertainAnswers(SelectedAnswers):
     def bootstrap(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
         """`getattr(self, query)(*args, **kwargs)` in each replicate, with replicates on the first axis."""
         self._require_query(query)
-        return self._replicated(lambda model: getattr(model, query)(*args, **kwargs), query in CONTRASTS)
+        once = self._with(_checked={})
+        return once._replicated(lambda model: getattr(model, query)(*args, **kwargs), query in CONTRASTS)
 
     def standard_error(self, query: str, *args: Any, **kwargs: Any) -> np.ndarray:
         """The sampling error of `getattr(self, query)(*args, **kwargs)`, or NaN if the fit has none."""
-        return self._spread(query, self.named(query, *args, **kwargs)).error
+        return self.spread(query, *args, **kwargs).error
 
     def interval(
         self, query: str, *args: Any, level: float = 0.95, simultaneous: bool = False, **kwargs: Any
@@ -46,23 +47,31 @@ class UncertainAnswers(SelectedAnswers):
         (confidence, *_), given = arguments.levels(level), self.named(query, *args, **kwargs)
         estimate = getattr(self, query)(**given)
         if simultaneous:
-            error, confidence = self.band(query, confidence, *args, **kwargs)
+            error, replicates = self.spread(query, *args, **kwargs)
+            confidence = self.band_confidence(confidence, error.size, replicates, given.get("w") is None)
         else:
             error = self.standard_error(query, *args, **kwargs)
         margin = error * intervals.standard_errors_wide(confidence, self.freedom, self.effective_clusters)
         return intervals.ends(estimate, margin, intervals.limits_of(self.margins, query, error, given))
 
-    def band(self, query: str, level: float, *args: Any, **kwargs: Any) -> tuple[np.ndarray, float]:
-        """Standard errors, and the pointwise confidence at which all intervals hold together with `level`."""
-        given = self.named(query, *args, **kwargs)
+    def spread(self, query: str, *args: Any, **kwargs: Any) -> Spread:
+        given, model = self.named(query, *args, **kwargs), self
         if not self.freedom:
-            error = self.standard_error(query, *args, **kwargs)
-            enough = self._analytic_band(level) if given.get("w") is None else 1.0
-            return error, min(1 - (1 - level) / error.size, enough)
-        error, replicates = self._spread(query, given)
-        assert replicates is not None
+            return Spread(self._analytic_error(query, given), None)
+        if given.get("ratio"):
+            model = self.remembering()
+            model._require_a_denominator(given)
+        replicates = model.bootstrap(query, **given)
+        return Spread(np.asarray(replicates.std(axis=0, ddof=1) * self._error_factor()), replicates)
+
+    def band_confidence(
+        self, level: float, count: int, replicates: np.ndarray | None, averaged: bool = True
+    ) -> float:
+        """The pointwise confidence at which `count` intervals hold together with `level`."""
+        if replicates is None:
+            return min(1 - (1 - level) / count, self._analytic_band(level) if averaged else 1.0)
         with one_thread(False):
-            return error, bands.band_confidence(replicates, level, self.test_freedom)
+            return bands.band_confidence(replicates, level, self.test_freedom)
 
     def test(self, hypothesis: str, x1: Any, x0: Any, w: Any = None) -> hypotheses.Verdict:
         """Test "no_effect" (the laws under x1 and x0 are the same), "constant_effect" (they differ by a
@@ -70,10 +79,11 @@ class UncertainAnswers(SelectedAnswers):
         """
         hypotheses.check(hypothesis)
         estimate, replicates = self.gaps(x1, x0, w)
-        ranges = [self.margins.ranges.get(name, [None, None, 0.0, 0.0]) for name in self.outcomes]
+        ranges = [self.margins.ranges.get(name, hypotheses.NO_RANGE) for name in self.outcomes]
+        freedom = float(intervals.least_freedom(len(replicates) - 1, self.effective_clusters))
         with one_thread(False):
             found = [
-                hypotheses.judge(hypothesis, estimate[place], replicates[:, place], self.test_freedom, limits)
+                hypotheses.judge(hypothesis, estimate[place], replicates[:, place], freedom, limits)
                 for place, limits in enumerate(ranges)
             ]
         return hypotheses.Verdict(hypothesis, *(found[0] if len(found) == 1 else np.transpose(found)))
@@ -98,9 +108,10 @@ class UncertainAnswers(SelectedAnswers):
         def ordered(model: Self) -> np.ndarray:
             return model._summarise(x, w, lambda draws: np.sort(draws, axis=1))
 
+        tested = self._for_tests()
         with one_thread(self.uses_torch):
-            at = hypotheses.thresholds(own := ordered(self))
-        replicates = self._replicated(lambda model: hypotheses.gaps(ordered(model), at), contrast=True)
+            at = hypotheses.thresholds(own := ordered(tested))
+        replicates = tested._replicated(lambda model: hypotheses.gaps(ordered(model), at), contrast=True)
         return hypotheses.gaps(own, at), (replicates - replicates.mean(axis=0)) * self._error_factor()
 
     def describe(self, level: float = 0.95) -> pd.DataFrame:
@@ -147,6 +158,10 @@ class UncertainAnswers(SelectedAnswers):
     def _replicate_count(self) -> int:
         return sum(1 for _ in self._replicates())
 
+    def _for_tests(self) -> Self:
+        """The model less any part that assumes what a test asks."""
+        return self
+
     def _widening(self, contrast: bool) -> float:
         """The factor by which replicates spread too little, for an effect or for a level."""
         return 1.0
@@ -166,21 +181,11 @@ class UncertainAnswers(SelectedAnswers):
     def _require_intervals(self) -> None:
         self._require_fit()
 
-    def _spread(self, query: str, given: dict[str, Any]) -> Spread:
-        if not self.freedom:
-            return Spread(self._analytic_error(query, given), None)
-        model = self
-        if given.get("ratio"):
-            model = self.remembering()
-            model._require_a_denominator(given)
-        replicates = model.bootstrap(query, **given)
-        return Spread(np.asarray(replicates.std(axis=0, ddof=1) * self._error_factor()), replicates)
-
     def _require_a_denominator(self, given: dict[str, Any]) -> None:
         """A ratio whose denominator may be zero has no bounded interval (Fieller 1954)."""
         asked = given["statistic"], given["x0"], given["w"]
         below = self.statistic(*asked)
-        error, replicates = self._spread("statistic", self.named("statistic", *asked))
+        error, replicates = self.spread("statistic", *asked)
         limits = intervals.limits_of(self.margins, "statistic", error, {"statistic": given["statistic"]})
         unclear = (np.abs(below) < 2 * error) & (limits.least < 0)
         if unclear.any() or (replicates is not None and (replicates * below <= 0).any()):

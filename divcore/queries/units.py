@@ -1,6 +1,6 @@
 """Generated units: a training row's covariates and instruments, and a rank for each noise."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 import numpy as np
@@ -14,11 +14,15 @@ from divcore.queries.selection import FEW_VALUES, Values
 
 @dataclass(frozen=True, eq=False)
 class Units:
-    """`rows` are positions in the population's frames, and `ranks` is (units, noises)."""
+    """`rows` are positions in the population's frames, and `ranks` is (units, noises).
+
+    `setting` has instrument values that replace the units' own.
+    """
 
     population: Population
     rows: np.ndarray
     ranks: np.ndarray
+    setting: Values = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -30,9 +34,9 @@ class Units:
     def covariates(self) -> pd.DataFrame:
         return self.population.rows.take(self.rows)
 
-    def instruments(self, columns: Columns, values: Values | None = None) -> pd.DataFrame | None:
-        """The units' own, with some set to `values`. One row stands for all if all are set."""
-        values, rows = values or {}, self.population.instruments
+    def instruments(self, columns: Columns) -> pd.DataFrame | None:
+        """One row stands for all units if every instrument is set."""
+        values, rows = self.setting, self.population.instruments
         if set(values) == set(columns.asked):
             return columns.frame(values)
         if rows is None:

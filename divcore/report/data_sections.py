@@ -8,6 +8,7 @@ import pandas as pd
 from divcore.estimate.record import ASSOCIATION, IDENTIFIED
 from divcore.report import effect_figures
 from divcore.report.blocks import Block, Figure, Heading, Items, Section, Table, Text
+from divcore.report.population_blocks import PopulationBlocks
 from divcore.report.truth_sections import left_out
 from divcore.robustness.names import CHECKS
 from divcore.tables import display, text
@@ -38,6 +39,8 @@ def _shown(run: RunTables, table: str, **values: object) -> pd.DataFrame:
 
 def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
     effects = _shown(run, "effects", dataset=name)
+    populations = PopulationBlocks(run, name, effects, illustrated)
+    yield from populations.compliers()
     yield from islice(display.effect_tables(effects), MAX_TABLES)
     if note := left_out(effects.groupby(display.CONTRAST).ngroups, MAX_TABLES, "effects"):
         yield Text(f"Contrasts:{note}")
@@ -61,12 +64,13 @@ def _effects(run: RunTables, name: str, illustrated: bool) -> Iterator[Block]:
         yield from _figures(run, name, effects)
     if len(probabilities := run.rows("probabilities", dataset=name)):
         yield from islice(display.probability_tables(probabilities), MAX_TABLES)
+    yield from populations.others()
 
 
 def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block]:
     profile = _shown(run, "quantile_effects", dataset=name)
     if len(profile) and profile["estimate"].notna().any():
-        band = " The band is pointwise." if profile["lower"].notna().any() else ""
+        band = effect_figures.band_note(profile)
         yield Figure(
             f"{name}_quantile_effects",
             effect_figures.quantile_effects(profile, effects),
@@ -88,7 +92,8 @@ def _figures(run: RunTables, name: str, effects: pd.DataFrame) -> Iterator[Block
             f"{name}_curves",
             effect_figures.curves(rows, run["support"]),
             "The outcome under intervention, across the treatment's observed range. Where the background is "
-            "shaded, few rows or little of the instrument's reach support the curve.",
+            "shaded, few rows or little of the instrument's reach support the curve."
+            + effect_figures.band_note(rows),
         )
     if effects["method"].nunique() > 1:
         yield Figure(

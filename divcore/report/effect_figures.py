@@ -29,7 +29,7 @@ def quantile_effects(profile: pd.DataFrame, effects: pd.DataFrame, titled: bool 
     figure, axes = style.panels(len(parts))
     for ax, rows in zip(axes, parts, strict=True):
         first = rows.iloc[0]
-        _methods(ax, rows, "level")
+        method_lines(ax, rows, "level")
         if rows["truth"].isna().all() and first.status != NOT_IDENTIFIED:
             average = select(effects, estimand="ate", method=first.method, **first[display.CONTRAST])
             name = f"{text.method_title(first.method)}, effect on the mean"
@@ -131,7 +131,7 @@ def curves_against_truth(parts: list[pd.DataFrame], support: pd.DataFrame) -> Fi
     figure, axes = style.panels(len(parts))
     for ax, rows in zip(axes, parts, strict=True):
         first = rows.iloc[0]
-        _methods(ax, along_treatment(rows), "x", bands=False)
+        method_lines(ax, along_treatment(rows), "x", bands=False)
         shade_extrapolation(ax, rows, support)
         low, high = rows["truth"].min(), rows["truth"].max()
         if high > low:
@@ -173,7 +173,7 @@ def context(row: Any) -> str:
 
 def _mean_panel(ax: Axes, rows: pd.DataFrame) -> None:
     first = rows.iloc[0]
-    _methods(ax, select(rows, statistic="mean"), "x")
+    method_lines(ax, select(rows, statistic="mean"), "x")
     style.label(ax, first.treatment, first.outcome, ". ".join(filter(None, ["Mean", context(first)])))
 
 
@@ -188,12 +188,14 @@ def _quantile_panel(ax: Axes, rows: pd.DataFrame) -> None:
         line = lines[place]
         end = line.iloc[-1]
         ax.plot(line["x"], line["estimate"], color=color, linewidth=1.8 - 2.2 * abs(end.level - 0.5))
+        if _has(line, "band_lower"):
+            ax.fill_between(line["x"], line["band_lower"], line["band_upper"], color=color, alpha=0.1, lw=0)
         if end.estimate - labelled > 0.04 * np.ptp(ax.get_ylim()):  # labels must not overlap
             style.label_line(ax, text.percent(end.level), labelled := end.estimate)
     style.label(ax, first.treatment, title=f"Quantiles, {text.method_title(first.method)}")
 
 
-def _methods(ax: Axes, rows: pd.DataFrame, x: str, bands: bool = True) -> None:
+def method_lines(ax: Axes, rows: pd.DataFrame, x: str, bands: bool = True) -> None:
     """A line for each method, the first one's band, the truth, and a note naming those not identified."""
     parts, refused = split(rows, ["method"], len(rows)), []
     for place, part in enumerate(parts):
@@ -203,20 +205,30 @@ def _methods(ax: Axes, rows: pd.DataFrame, x: str, bands: bool = True) -> None:
             continue
         look = style.method_style(method)
         ax.plot(part[x], part["estimate"], **look)
-        if bands and place == 0 and part["lower"].notna().any():
-            name = f"{look['label']}, {text.percent(part['confidence'].iloc[0])} interval"
-            ax.fill_between(
-                part[x],
-                part["lower"],
-                part["upper"],
-                color=look["color"],
-                alpha=0.18,
-                linewidth=0,
-                label=name,
-                zorder=2,
-            )
-    if parts[0]["truth"].notna().any():
+        if bands and place == 0:
+            _shade(ax, part, x, look)
+    if _has(parts[0], "truth"):
         ax.plot(parts[0][x], parts[0]["truth"], **style.TRUTH)
     if refused:
         note = style.wrapped(f"Not identified: {'; '.join(refused)}", 32)
         ax.text(0.03, 0.98, note, transform=ax.transAxes, va="top", fontsize=7, zorder=6)
+
+
+def _shade(ax: Axes, rows: pd.DataFrame, x: str, look: dict[str, Any]) -> None:
+    for prefix, alpha, name in (("", 0.2, "interval"), ("band_", 0.1, "band")):
+        if _has(rows, f"{prefix}lower"):
+            label = f"{look['label']}, {text.percent(rows['confidence'].iloc[0])} {name}"
+            ends = rows[f"{prefix}lower"], rows[f"{prefix}upper"]
+            ax.fill_between(rows[x], *ends, color=look["color"], alpha=alpha, lw=0, label=label, zorder=2)
+
+
+def band_note(rows: pd.DataFrame) -> str:
+    """For the caption of a figure that shades the first method of these rows."""
+    rows = select(rows, method=rows["method"].iloc[0])
+    if _has(rows, "band_lower"):
+        return " The interval holds at each point separately, and the wider band along the whole curve."
+    return " The interval holds at each point separately." * _has(rows, "lower")
+
+
+def _has(rows: pd.DataFrame, column: str) -> bool:
+    return column in rows and bool(rows[column].notna().any())

@@ -6,10 +6,9 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 from pydantic import ValidationError
 
-from divcore.diagnostics.support import warn_if_beyond
 from divcore.errors import InputError, NotIdentifiedWarning
 from divcore.estimate.answers import answer
-from divcore.estimate.layout import Layout, lay_out
+from divcore.estimate.layout import Layout, lay_out, shift_layout
 from divcore.estimate.record import NOT_IDENTIFIED, WEAK
 from divcore.methods.base import Method
 from divcore.study.questions import Questions
@@ -24,6 +23,15 @@ SUMMARY_COLUMNS = [
     *("estimate", "std_error", "lower", "upper", "status", "extrapolated"),
 ]
 PLOTS = ("effects", "curves", "distributions")
+STUDY_ONLY = {
+    "compliers": "compliers(z1, z0)",
+    "treated": "treated(condition)",
+    "ranks": "at_rank(u)",
+    "shifts": "shifted()",
+    "statistics": "effect(statistic, x1, x0)",
+    "ratios": "effect(statistic, x1, x0, ratio=True)",
+    "tests": "test(hypothesis, x1, x0)",
+}
 
 
 def summarise(method: Method, **questions: Any) -> pd.DataFrame:
@@ -71,9 +79,15 @@ def plot(method: Method, kind: str = "effects", **questions: Any) -> "Figure":
 
 def _tables(method: Method, asked: dict[str, Any], part: str) -> tuple[dict[str, pd.DataFrame], Layout]:
     questions = checked_questions(asked)
-    layout = lay_out(questions, method.treatments, method.margins)
+    if name := next((name for name in STUDY_ONLY if name in asked), None):
+        raise InputError(f"{name} is a question of a study. In Python use `model.{STUDY_ONLY[name]}`.")
+    layout = (shift_layout if method.selection.shifted else lay_out)(
+        questions, method.treatments, method.margins
+    )
+    for labels in (layout.curve.labels, layout.end.labels, layout.arms.labels) * method.selection.shifted:
+        labels["treatment"] = "shift of " + labels["treatment"]
     if part != "curves" and method.answers:  # curves are shaded instead
-        warn_if_beyond(method.margins, layout.arms.x)
+        method._points(layout.arms.x, None)
     estimate = answer(method, layout, questions, parts=[part])
     return pooled_tables([LabelledEstimate("", method.name, method.seed, "", "", 0.0, estimate)], []), layout
 

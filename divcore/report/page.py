@@ -17,8 +17,8 @@ from divcore.report.rests_on_section import rests_on_section
 from divcore.report.specification_section import specification_section
 from divcore.report.truth_sections import training_section, truth_sections
 from divcore.tables import text
+from divcore.tables.display import ANSWER, CAUTION
 from divcore.tables.files import RunTables
-from divcore.tables.findings import ANSWER, CAUTION
 
 MAX_FINDINGS = 60
 MAX_SIMULATION_FINDINGS = 3
@@ -145,7 +145,9 @@ def _skipped(skipped: pd.DataFrame) -> Iterator[Block]:
 
 def _about(holds_rows: bool) -> list[tuple[str, str]]:
     folder = (
-        "The run folder holds rows of your data: its saved models keep the covariates. To leave them out, "
+        "The run folder holds rows of your data: its saved models keep the covariates and instruments. "
+        "To leave them out, "
+        ""
         "set save_models: false in the study, or pass --no-save-models to “divcore fit”."
         if holds_rows
         else "The run folder holds no rows of your data."

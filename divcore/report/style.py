@@ -27,7 +27,7 @@ INK, GREY, SHADE = "#1a1a1a", "#767676", "#ececec"
 # Okabe and Ito's colours without their yellow, then three of Paul Tol's.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933"]
 DASHES: list[Any] = ["-", (0, (5, 2)), (0, (5, 1.5, 1, 1.5)), (0, (1.2, 1.5)), (0, (3, 1, 1, 1, 1, 1))]
-MARKERS = "osD^vP<X>*hpdH8"
+MARKERS = "osD^vP<X>*hpdH8x"
 TRUTH: dict[str, Any] = {
     "color": INK,
     "linestyle": (0, (2.5, 1.5)),
@@ -53,6 +53,7 @@ _METHODS = {
     "engression": (GREY, 2),
     "liml": (PALETTE[5], 3),
     "ujive": (PALETTE[6], 2),
+    "model_free": (PALETTE[1], 3),
 }
 
 

@@ -17,9 +17,12 @@ def build(task: Task, store: Store, folder: Path) -> None:
     sample = Sample.load(store.read("data", recipe["data"]) / SAMPLE)
     method = task.component("method").cls.load(store.read("fit", recipe["fit"]) / MODEL)
     truth = task.component("truth").build() if "truth" in task.targets else None
+    questions = Questions.model_validate(recipe["questions"])
+    own = {name: task.targets.get(f"statistic {name}") for name in questions.statistics}
+    functions = {name: load_class(target) for name, target in own.items() if target}
     with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):  # the tables say so
         warnings.simplefilter("ignore", ExtrapolationWarning)
-        estimate = estimate_fit(method, sample, Questions.model_validate(recipe["questions"]), truth)
+        estimate = estimate_fit(method, sample, questions, truth, functions)
         if "hook" in task.targets:
             tests = [Path(task.paths[checksum]) for checksum in recipe["tests"]]
             load_class(task.targets["hook"])(

@@ -87,7 +87,7 @@ class Run:
 
     def _check_questions(self) -> None:
         from divcore.data.sample import Sample
-        from divcore.estimate.layout import check_questions
+        from divcore.estimate.checks import check_questions
         from divcore.steps.simulate import draw
 
         checked = set()

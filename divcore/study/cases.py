@@ -25,6 +25,7 @@ class Case:
     methods: dict[str, Component]
     seeds: list[int]
     questions: Questions
+    statistics: dict[str, Component]
 
     @property
     def label(self) -> str:
@@ -57,7 +58,8 @@ def expand(file: StudyFile) -> Expansion:
             variants = _instrument_sets(catalogue, dataset, keys, written)
         for setting, variant, scenario in variants:
             seeds, questions = dataset.seeds or study.seeds, dataset.questions or study.questions
-            case = Case(name, setting, variant, scenario, methods, seeds, questions)
+            statistics = catalogue.statistics(questions.statistics)
+            case = Case(name, setting, variant, scenario, methods, seeds, questions, statistics)
             if cases.setdefault(case.label, case) is not case:
                 raise InputError(f"{file.source}, at datasets.{name}: {case.label} comes twice. Remove one.")
     return Expansion(list(cases.values()), catalogue.extensions, config)

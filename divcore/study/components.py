@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import inspect
 import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from divcore.errors import InputError
 from divcore.study.messages import explain, unknown
+from divcore.study.questions import STATISTICS
 from divcore.study.registry import METHODS, SCENARIOS, load_class
 
 Kind = Literal["method", "simulator"]
@@ -53,6 +55,7 @@ class Catalogue:
     def __init__(self, extensions: Mapping[str, str], folder: Path, source: str) -> None:
         self.source = source
         self.targets: dict[Kind, dict[str, str]] = {"method": dict(METHODS), "simulator": dict(SCENARIOS)}
+        self.functions: dict[str, Component] = {}
         self.extensions = {name: self._extend(name, target, folder) for name, target in extensions.items()}
 
     def component(self, kind: Kind, name: Any, settings: dict[str, Any], keys: Sequence[str]) -> Component:
@@ -79,6 +82,13 @@ class Catalogue:
             raise InputError(f"{place}: {error}") from error
         return component
 
+    def statistics(self, names: list[str]) -> dict[str, Component]:
+        """Those of these statistics that are the study's own functions."""
+        if strange := [name for name in names if name not in (*STATISTICS, *self.functions)]:
+            problem = unknown("statistic", strange[0], [*STATISTICS, *self.functions])
+            raise InputError(f"{self.source}, at questions.statistics: {problem}")
+        return {name: self.functions[name] for name in names if name in self.functions}
+
     def _extend(self, name: str, target: str, folder: Path) -> str:
         from divcore.methods.base import Method
         from divcore.scenarios.base import Scenario
@@ -93,7 +103,13 @@ class Catalogue:
             cls = load_class(target)
         except Exception as error:
             raise InputError(f"{place}: cannot load {class_name} from {module}: {error!r}.") from error
+        if inspect.isfunction(cls) and name not in STATISTICS:
+            self.functions[name] = Component(target, {})
+            return target
         if not (isinstance(cls, type) and issubclass(cls, Method | Scenario)):
-            raise InputError(f"{place}: {class_name} must be a subclass of divcore's Method or Scenario.")
+            raise InputError(
+                f"{place}: {class_name} must be a subclass of divcore's Method or Scenario, "
+                "or a function under a name of its own."
+            )
         self.targets["method" if issubclass(cls, Method) else "simulator"][name] = target
         return target

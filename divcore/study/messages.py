@@ -7,7 +7,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from divcore.errors import InputError
-from divcore.study.questions import Contrast, Group, Questions, Range
+from divcore.study.questions import Compliers, Contrast, Group, Questions, Range, Shift
 from divcore.study.schema import FileDataset, Specification, Study
 
 
@@ -44,7 +44,10 @@ def explain(error: ValidationError, source: str, within: Sequence[str] = ()) -> 
 
 def _is_key(part: Any) -> bool:
     """False for the names that pydantic gives to the branches of a union."""
-    return not (any(mark in str(part) for mark in "<[") or part in ("bool", "float", "str", "Range"))
+    return not (
+        any(mark in str(part) for mark in "<[")
+        or part in ("bool", "float", "str", "Range", "Shift", "constrained-float")
+    )
 
 
 def _model_at(location: Sequence[Any]) -> type[BaseModel]:
@@ -59,6 +62,10 @@ def _model_at(location: Sequence[Any]) -> type[BaseModel]:
             return Contrast
         case [*_, "groups", _]:
             return Group
+        case [*_, "compliers", _]:
+            return Compliers
+        case [*_, "Shift"]:
+            return Shift
         case [*_, "Range"]:
             return Range
     return Questions

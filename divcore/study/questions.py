@@ -1,6 +1,6 @@
 """What a study asks of its fits. Questions belong to an estimate's key, so changing one refits nothing."""
 
-from typing import Annotated, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, FiniteFloat, field_validator, model_validator
 
@@ -10,6 +10,8 @@ MAX_LEVELS = 199
 MAX_THRESHOLDS = 100
 MAX_CONTRASTS = 50
 MAX_GROUPS = 20
+MAX_POPULATIONS = 20
+STATISTICS = ("mean", "variance", "sd", "iqr", "gini")
 
 Value = bool | FiniteFloat | str
 Level = Annotated[float, Field(gt=0, lt=1)]
@@ -53,6 +55,24 @@ class Group(_Strict):
         return self
 
 
+class Compliers(_Strict):
+    """The units whose treatment differs between two instrument values. With several, name them."""
+
+    z0: Value | dict[str, Value]
+    z1: Value | dict[str, Value]
+
+
+# On a unit's own treatment, by name if there are several. An ordered one's bounds may be levels.
+Condition = Value | list[Value] | Range | dict[str, Value | list[Value] | Range]
+
+
+class Shift(_Strict):
+    """Add `by` to each unit's own treatment, for everyone or for those who are `treated` so."""
+
+    by: FiniteFloat | dict[str, FiniteFloat]
+    treated: Condition | None = None
+
+
 class Questions(_Strict):
     """The queries answered for every fit of one data set."""
 
@@ -60,6 +80,13 @@ class Questions(_Strict):
     levels: Annotated[list[Level], Field(min_length=1, max_length=MAX_LEVELS)] = [0.1, 0.25, 0.5, 0.75, 0.9]
     thresholds: Thresholds | dict[str, Thresholds] = []
     groups: Annotated[dict[Annotated[str, Field(min_length=1)], Group], Field(max_length=MAX_GROUPS)] = {}
+    compliers: Annotated[list[Compliers], Field(max_length=MAX_POPULATIONS)] | None = None
+    treated: Annotated[list[Condition], Field(max_length=MAX_POPULATIONS)] = []
+    ranks: Annotated[list[Level | dict[str, Level]], Field(max_length=MAX_POPULATIONS)] = []
+    shifts: Annotated[list[FiniteFloat | Shift], Field(max_length=MAX_POPULATIONS)] = []
+    statistics: Annotated[list[str], Field(max_length=MAX_POPULATIONS)] = []
+    ratios: bool = False
+    tests: list[Literal["no_effect", "constant_effect", "dominance"]] | None = None
     grid: Annotated[int, Field(ge=2, le=MAX_GRID)] = 101
     draws: Annotated[int, Field(ge=0, le=MAX_DRAWS)] = 0
     confidence: Annotated[float, Field(ge=0.5, lt=1)] = 0.95
@@ -68,3 +95,13 @@ class Questions(_Strict):
     @classmethod
     def _in_order(cls, levels: list[float]) -> list[float]:
         return sorted(set(levels))
+
+    @field_validator("compliers", "treated", "ranks", "shifts", "statistics", "tests")
+    @classmethod
+    def _each_once(cls, items: list[Any] | None) -> list[Any] | None:
+        return items and [item for place, item in enumerate(items) if item not in items[:place]]
+
+    @property
+    def populations(self) -> int:
+        """About how many populations each group has beside everyone."""
+        return len(self.compliers or ()) + len(self.treated) + len(self.ranks) + len(self.shifts)

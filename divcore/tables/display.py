@@ -9,8 +9,10 @@ import pandas as pd
 
 from divcore.estimate.record import EVERYONE, NOT_IDENTIFIED, WEAK
 from divcore.tables import text
+from divcore.tables.files import select
 
 CONTRAST = ["dataset", "outcome", "group", "treatment", "x0", "x1", "held"]
+ANSWER, DETAIL, CAUTION = "answer", "detail", "caution"  # the kinds of sentence in a finding
 WEAK_NOTE = (
     "With a weak instrument neither the estimate nor its interval holds: go by the weak-instrument set."
 )
@@ -31,6 +33,26 @@ def estimate_parts(row: Any) -> tuple[str, str, str]:
     if row.upper > row.lower:
         scale = min(scale, 10 * (row.upper - row.lower))
     return text.number(row.estimate, scale), text.number(row.lower, scale), text.number(row.upper, scale)
+
+
+def with_interval(row: Any) -> str:
+    value, lower, upper = estimate_parts(row)
+    signed = f"+{value}" if row.estimate > 0 else value
+    return (
+        f"{signed} ({text.percent(row.confidence)} interval {lower} to {upper})" if lower != upper else signed
+    )
+
+
+def quantile_sentences(rows: pd.DataFrame, lead: Any) -> Iterator[tuple[str, str]]:
+    """On the outer quantile effects of the method whose mean effect is `lead`."""
+    quantiles = [row for _, row in select(rows, estimand="qte", method=lead.method).iterrows()]
+    if len(quantiles) > 1 and np.allclose([q.estimate for q in quantiles], lead.estimate, rtol=1e-3, atol=0):
+        yield DETAIL, "The fitted model shifts every quantile by that same amount."
+    elif len(quantiles) > 1:
+        low, high = (
+            f"{text.percent(q.level)} quantile by {with_interval(q)}" for q in (quantiles[0], quantiles[-1])
+        )
+        yield DETAIL, f"The same move changes the {low} and the {high}."
 
 
 def question(row: Any) -> str:
@@ -55,20 +77,23 @@ def effect_tables(effects: pd.DataFrame) -> Iterator[Table]:
     """For each contrast: the average and quantile effects, one column a method."""
     for _, rows in effects.groupby(CONTRAST, sort=False):
         first = rows.iloc[0]
-        labels = ["Mean" if np.isnan(level) else f"{text.percent(level)} quantile" for level in rows["level"]]
         caption = f"Effect on {first.outcome} of moving {question(first)} ({first.dataset})."
-        yield Table(_by_method(rows, labels, "Effect on"), caption + _interval_note(rows))
+        yield Table(by_method(rows, effect_labels(rows), "Effect on"), caption + interval_note(rows))
 
 
-def probability_tables(probabilities: pd.DataFrame) -> Iterator[Table]:
+def effect_labels(rows: pd.DataFrame) -> list[str]:
+    return ["Mean" if np.isnan(level) else f"{text.percent(level)} quantile" for level in rows["level"]]
+
+
+def probability_tables(probabilities: pd.DataFrame, whom: str = "") -> Iterator[Table]:
     for (dataset, outcome, group), rows in probabilities.groupby(["dataset", "outcome", "group"], sort=False):
         labels = [
             f"{outcome} at most {_threshold(row)}, if {row.treatment} = {x}"
             + (f" (with {row.held})" if row.held else "")
             for (_, row), x in zip(rows.iterrows(), text.settings(rows["x"]), strict=True)
         ]
-        caption = f"Probabilities under each treatment{in_group(str(group))} ({dataset})."
-        yield Table(_by_method(rows, labels, "Probability of"), caption + _interval_note(rows))
+        caption = f"Probabilities under each treatment{whom}{in_group(str(group))} ({dataset})."
+        yield Table(by_method(rows, labels, "Probability of"), caption + interval_note(rows))
 
 
 def score_tables(summary: pd.DataFrame, fits: pd.DataFrame) -> Iterator[Table]:
@@ -125,9 +150,9 @@ def league(table: pd.DataFrame) -> Table:
     )
 
 
-def _by_method(rows: pd.DataFrame, labels: list[str], heading: str) -> pd.DataFrame:
+def by_method(rows: pd.DataFrame, labels: list[str], heading: str) -> pd.DataFrame:
     cells: dict[str, dict[str, str]] = {}
-    truths = {label: text.number(true) for label, true in zip(labels, rows["truth"], strict=True)}
+    truths = {label: text.number(true) for label, true in zip(labels, rows.get("truth", ()), strict=False)}
     if any(truths.values()):
         cells["Truth"] = truths
     for label, row in zip(labels, rows.itertuples(), strict=True):
@@ -143,7 +168,7 @@ def _titled(frame: pd.DataFrame, heading: str) -> pd.DataFrame:
     return titled.reset_index(names=heading, allow_duplicates=True)
 
 
-def _interval_note(rows: pd.DataFrame) -> str:
+def interval_note(rows: pd.DataFrame) -> str:
     if rows["lower"].isna().all():
         return ""
     note = f" {text.percent(rows['confidence'].iloc[0])} intervals in brackets."

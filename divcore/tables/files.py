@@ -13,7 +13,7 @@ TIMED_TABLES = ("timings", "league")
 # Read as text whatever they look like: a column may be named 2020 or NA, and a treatment level 01.
 TEXT_COLUMNS = (
     *("dataset", "family", "setting", "source", "method", "estimator", "fit_key", "fit_keys", "data_key"),
-    *("outcome", "treatment", "x", "x0", "x1", "held", "group"),
+    *("outcome", "treatment", "x", "x0", "x1", "held", "group", "condition", "question"),
     *("column", "instrument", "subject", "note", "reason", "text"),
     *("specification", "term", "contrast", "formula", "instruments", "covariates"),
     *("fixed_effects", "weighted_by", "clustered_by"),

@@ -7,12 +7,14 @@ import numpy as np
 import pandas as pd
 
 from divcore.diagnostics.linear_iv import set_text
-from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK
+from divcore.estimate.record import ASSOCIATION, EVERYONE, IDENTIFIED, NOT_IDENTIFIED, WEAK, WHOLE
 from divcore.tables import display, text
+from divcore.tables.display import ANSWER, CAUTION, DETAIL, with_interval
 from divcore.tables.files import select
+from divcore.tables.population_findings import PopulationFindings
+from divcore.tables.population_text import BEYOND_COMPLIERS
 from divcore.tables.specifications import coefficient_sentences
 
-ANSWER, DETAIL, CAUTION = "answer", "detail", "caution"
 MAX_CONTRASTS = 6
 
 Sentences = Iterator[tuple[str, str]]
@@ -31,7 +33,8 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
             row["column"]: row.read_as for _, row in columns.iterrows() if row.read_as.endswith(" as 1")
         }
         sets = select(tables.get("weak_instrument_sets", pd.DataFrame()), dataset=dataset.dataset)
-        sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings, sets))
+        populations = PopulationFindings(tables, effects)
+        sentences = list(_accuracy(scored) if is_scored else _effects(effects, codings, sets, populations))
         if "specifications" in tables:
             sentences += [
                 (DETAIL, line) for line in coefficient_sentences(tables["specifications"], dataset.dataset)
@@ -43,11 +46,14 @@ def findings_table(tables: Mapping[str, pd.DataFrame], errors: pd.DataFrame) -> 
             sentences += [
                 (CAUTION, meaning) for meaning in flagged.drop_duplicates(["check", "subject"])["meaning"]
             ]
+        sentences += [*populations.unanswered(), *populations.others()]
         found += [(dataset.dataset, kind, sentence) for kind, sentence in sentences]
     return pd.DataFrame(found, columns=["dataset", "kind", "text"])
 
 
-def _effects(effects: pd.DataFrame, codings: dict[str, str], sets: pd.DataFrame) -> Sentences:
+def _effects(
+    effects: pd.DataFrame, codings: dict[str, str], sets: pd.DataFrame, populations: PopulationFindings
+) -> Sentences:
     """`codings` says which word of a yes-or-no outcome counts as 1."""
     lead = effects.iloc[0]
     if lead.status in (NOT_IDENTIFIED, WEAK):
@@ -60,18 +66,21 @@ def _effects(effects: pd.DataFrame, codings: dict[str, str], sets: pd.DataFrame)
             yield DETAIL, f"For the mean of {row.outcome} and {display.question(row)}, {_beside(row, sets)}."
         return
     contrasts = [rows for _, rows in effects.groupby(display.CONTRAST, sort=False)]
+    yield from (compliers := list(populations.compliers()))
     for rows in contrasts[:MAX_CONTRASTS]:
-        yield from _effect(rows, sets)
+        yield from _effect(rows, sets, populations, bool(compliers))
         if (outcome := rows["outcome"].iloc[0]) in codings:
             yield DETAIL, f"The outcome {outcome} is {codings[outcome]}."
     if len(contrasts) > MAX_CONTRASTS:
         yield DETAIL, f"Another {len(contrasts) - MAX_CONTRASTS} contrasts are in tables/effects.csv."
 
 
-def _effect(rows: pd.DataFrame, sets: pd.DataFrame) -> Sentences:
+def _effect(
+    rows: pd.DataFrame, sets: pd.DataFrame, populations: PopulationFindings, after_compliers: bool
+) -> Sentences:
     averages = select(rows, estimand="ate")
     lead = averages.iloc[0]
-    method, move, size = text.method_title(lead.method), display.question(lead), _with_interval(lead)
+    method, move, size = text.method_title(lead.method), display.question(lead), with_interval(lead)
     move += "" if lead.group == EVERYONE else ","
     if lead.status == ASSOCIATION:
         yield (
@@ -80,16 +89,13 @@ def _effect(rows: pd.DataFrame, sets: pd.DataFrame) -> Sentences:
         )
         yield CAUTION, f"{method} ignores confounding, so this is an association and not an effect."
         return
-    yield ANSWER, f"Moving {move} changes the mean of {lead.outcome} by {size}."
+    everyone = after_compliers and lead.group == EVERYONE
+    yield ANSWER, f"Moving {move} changes the mean of {lead.outcome} by {size}{' for everyone' * everyone}."
     yield DETAIL, f"That is the estimate of {method}{_certainty(lead)}."
-    quantiles = [row for _, row in select(rows, estimand="qte", method=lead.method).iterrows()]
-    if len(quantiles) > 1 and np.allclose([q.estimate for q in quantiles], lead.estimate, rtol=1e-3, atol=0):
-        yield DETAIL, "The fitted model shifts every quantile by that same amount."
-    elif len(quantiles) > 1:
-        low, high = (
-            f"{text.percent(q.level)} quantile by {_with_interval(q)}" for q in (quantiles[0], quantiles[-1])
-        )
-        yield DETAIL, f"The same move changes the {low} and the {high}."
+    if everyone:
+        yield DETAIL, BEYOND_COMPLIERS
+    yield from display.quantile_sentences(rows, lead)
+    yield from populations.tests(lead, population=WHOLE)
     others = [_beside(row, sets) for _, row in select(averages.iloc[1:], method=["2sls", "ols"]).iterrows()]
     if others and lead.group == EVERYONE:  # neither method lets the effect differ between groups
         yield DETAIL, f"For the mean, {'; '.join(others)}."
@@ -137,19 +143,11 @@ def _beside(row: Any, sets: pd.DataFrame) -> str:
     )
     if row.status == NOT_IDENTIFIED:
         return f"{name} is not identified"
-    size = _with_interval(row)
+    size = with_interval(row)
     if row.status == WEAK:
         size = f"{display.estimate_parts(row)[0]}, which a weak instrument makes unreliable"
     pieces = _set_of(row, sets) if row.method == "2sls" else []
     return f"{name} gives {size}" + (f", with the weak-instrument set {set_text(pieces)}" if pieces else "")
-
-
-def _with_interval(row: Any) -> str:
-    value, lower, upper = display.estimate_parts(row)
-    signed = f"+{value}" if row.estimate > 0 else value
-    return (
-        f"{signed} ({text.percent(row.confidence)} interval {lower} to {upper})" if lower != upper else signed
-    )
 
 
 def _certainty(row: Any) -> str:

@@ -3,7 +3,10 @@
 The estimate is the mean over seeds. Its variance is the mean sampling variance within a seed plus the
 variance between seeds. Without a sampling variance there is no interval: the spread over seeds is not one.
 A variance from few replicates or clusters is itself uncertain, so the interval is then Student's.
+A band is the interval at the higher confidence, `band_confidence`, at which a whole curve holds.
 """
+
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
@@ -17,12 +20,14 @@ CURVE = [*POINT, "continuous", "statistic", "level"]
 MEASURES = ["estimate", "lower", "upper", "std_error", "seed_sd", "seeds", "confidence", "truth", "status"]
 
 
-def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+def pool(rows: pd.DataFrame, keys: list[str], averaged: Sequence[str] = ()) -> pd.DataFrame:
     """One row for each combination of `keys`. A single unidentified seed leaves the pool unidentified."""
     rows = rows.assign(variance=rows["std_error"] ** 2, refused=rows["status"] == NOT_IDENTIFIED)
     rows = rows.reindex(columns=rows.columns.union(Limits._fields, sort=False)).fillna(Limits()._asdict())
     rows["weak"] = rows["status"] == WEAK
+    banded = ["band_confidence"] * ("band_confidence" in rows)
     pooled = _groups(rows, keys).agg(
+        **{name: (name, "mean") for name in (*averaged, *banded)},
         estimate=("value", "mean"),
         within=("variance", "mean"),
         seed_sd=("value", "std"),
@@ -43,11 +48,13 @@ def pool(rows: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
     pooled["std_error"] = np.sqrt(pooled["within"] + pooled["seed_sd"].fillna(0) ** 2)
     pooled.loc[pooled["refused"], ["estimate", "std_error", "seed_sd"]] = np.nan
     pooled.loc[pooled["refused"], "status"] = NOT_IDENTIFIED
-    margin = pooled["std_error"] * standard_errors_wide(
-        pooled["confidence"], pooled["freedom"], pooled["clusters"]
-    )
-    lower, upper = ends(pooled["estimate"], margin, Limits(*(pooled[name] for name in Limits._fields)))
-    return pooled.assign(lower=lower, upper=upper)[[*keys, *MEASURES]]
+    limits, names = Limits(*(pooled[name] for name in Limits._fields)), [*keys, *MEASURES]
+    for prefix in ["", *["band_"] * len(banded)]:
+        wide = standard_errors_wide(pooled[f"{prefix}confidence"], pooled["freedom"], pooled["clusters"])
+        pooled[f"{prefix}lower"], pooled[f"{prefix}upper"] = ends(
+            pooled["estimate"], pooled["std_error"] * wide, limits
+        )
+    return pooled[[*names, *["band_lower", "band_upper"] * len(banded), *averaged]]
 
 
 def pool_probabilities(rows: pd.DataFrame) -> pd.DataFrame:

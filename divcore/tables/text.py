@@ -21,6 +21,7 @@ METHOD_TITLES = {
     "ivqr": "IVQR",
     "dive": "DIVE",
     "engression": "Engression",
+    "model_free": "Model-free",
 }
 
 METRIC_TITLES = {

@@ -1,7 +1,7 @@
 """Stacks and pools the estimates of a study, and writes every table of its run folder."""
 
 from collections import defaultdict
-from dataclasses import astuple
+from dataclasses import astuple, replace
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +9,7 @@ import pandas as pd
 
 from divcore.estimate.record import ASSOCIATION
 from divcore.queries.intervals import Limits
-from divcore.tables import display, league, pooling, robustness
+from divcore.tables import display, league, pooling, population_text, populations, robustness
 from divcore.tables.files import write_table
 from divcore.tables.findings import findings_table
 from divcore.tables.inputs import DatasetNotes, LabelledEstimate, Skipped
@@ -33,7 +33,7 @@ FIXED_COLUMNS = {
     ],
     "scores": ["dataset", "method", "seed", "metric", "value"],
 }
-POOLED = ("curves", "effects", "quantile_effects", "probabilities")
+POOLED = ("curves", "effects", "quantile_effects", "probabilities", *populations.TABLES)
 BY_SEED = ("curves", "effects_by_seed")
 
 
@@ -80,7 +80,7 @@ def write_tables(
 
 def pooled_tables(estimates: list[LabelledEstimate], datasets: list[DatasetNotes]) -> dict[str, pd.DataFrame]:
     """The estimates' tables stacked under their labels, and pooled over seeds."""
-    tables = _stacked(estimates, datasets)
+    tables = populations.pooled(_stacked([*estimates, *_model_free(estimates)], datasets))
     if "effects" in tables:
         by_seed, keys = tables["effects"], [*pooling.EFFECT, "estimand"]
         fit_keys = by_seed.groupby(keys, sort=False, dropna=False)["fit_key"].agg(" ".join).to_numpy()
@@ -101,9 +101,21 @@ def pooled_tables(estimates: list[LabelledEstimate], datasets: list[DatasetNotes
         table = tables.get(name, pd.DataFrame(columns=fixed))
         tables[name] = table[[*fixed, *table.columns.drop(fixed)]]
     return {
-        name: table.drop(columns=list(Limits._fields), errors="ignore") if name in BY_SEED else table
+        name: table.drop(columns=[*Limits._fields, "band_confidence"], errors="ignore")
+        if name in BY_SEED
+        else table
         for name, table in tables.items()
     }
+
+
+def _model_free(estimates: list[LabelledEstimate]) -> list[LabelledEstimate]:
+    """What stands beside the fits, once for each data set and seed."""
+    found = {
+        (fit.dataset, fit.seed): replace(fit, method=beside.method, estimate=beside)
+        for fit in estimates
+        if (beside := fit.estimate.beside)
+    }
+    return list(found.values())
 
 
 def _method_order(fit: LabelledEstimate) -> tuple[bool | str, ...]:
@@ -142,6 +154,11 @@ def _write_latex(run: Path, tables: dict[str, pd.DataFrame]) -> None:
         write_latex(run, "effects", display.effect_tables(tables["effects"]))
     if "probabilities" in tables:
         write_latex(run, "probabilities", display.probability_tables(tables["probabilities"]))
+    if "population_effects" in tables:
+        shown = population_text.at_asked_levels(tables["population_effects"], tables["effects"])
+        write_latex(run, "population_effects", population_text.effect_tables(shown))
+    if "statistics" in tables:
+        write_latex(run, "statistics", population_text.statistic_tables(tables["statistics"]))
     if "score_summary" in tables:
         write_latex(run, "score_summary", display.score_tables(tables["score_summary"], tables["fits"]))
     if "specifications" in tables:

@@ -15,7 +15,7 @@ from divcore.data.ingest import ingest
 from divcore.data.sample import make_sample
 from divcore.data.selection import selected
 from divcore.errors import InputError
-from divcore.estimate.layout import check_questions
+from divcore.estimate.checks import check_questions
 from divcore.study.cases import expand
 from divcore.study.loading import load_study, parse_study
 from divcore.study.yaml_io import read_value, to_yaml

@@ -8,7 +8,7 @@ from scipy import stats
 from divcore.data.sample import make_sample
 from divcore.errors import InputError
 from divcore.estimate.answers import estimate_fit
-from divcore.estimate.layout import check_questions
+from divcore.estimate.checks import check_questions
 from divcore.estimate.record import Estimate
 from divcore.methods.base import Method
 from divcore.methods.control_linear import ControlLinear

@@ -19,6 +19,11 @@ def run_study(folder, study):
 
 
 @pytest.fixture(scope="session")
+def finished():
+    return run_study
+
+
+@pytest.fixture(scope="session")
 def hostile_survey():
     """The true slope is 2000. Every column name is an attack on some output format."""
     rng = np.random.default_rng(0)

@@ -39,6 +39,13 @@ def test_the_python_reference(tmp_path, monkeypatch):
     assert made["same"].ate(1, 0) == made["effect"]
 
 
+@pytest.mark.filterwarnings("ignore::divcore.errors.ExtrapolationWarning")
+def test_the_questions_page():
+    made = run_python("questions.md")
+    assert made["compliers"].share() == pytest.approx(0.683, abs=0.05)
+    assert made["fewer_poor"] < 1
+
+
 def test_the_robustness_page():
     tables = run_python("robustness.md")["tables"]
     assert set(tables["sensitivity"].query("check == 'direct_effect'")["value"]) == {0, 0.1, 0.2}

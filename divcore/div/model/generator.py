@@ -73,6 +73,16 @@ class Generator:
         )
         return torch.cat([equation.given(centres | {"w": inputs["w"][c]}).location[:, 0] for c in chunks])
 
+    def monotone(self) -> "Generator":
+        """Without the classical members. Each outcome must have another."""
+
+        def rest(outcome: Outcome) -> Outcome:
+            members = [member for member in outcome.members if not member.equation.offset]
+            total = sum(member.weight for member in members)
+            return replace(outcome, members=tuple(replace(m, weight=m.weight / total) for m in members))
+
+        return replace(self, outcomes=tuple(map(rest, self.outcomes)))
+
     def replicate(self, replicate: "Replicate") -> "Generator":
         members = [o.members[pick] for o, pick in zip(self.outcomes, replicate.members, strict=True)]
         sizes = [*(len(t.equation.weights) for t in self.treatments), *(len(m.parameters()) for m in members)]

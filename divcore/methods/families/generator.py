@@ -199,6 +199,11 @@ class GeneratorMethod(Method):
             )
         return index
 
+    def _reads_instruments(self) -> bool:
+        return any(
+            member.equation.offset for outcome in self.generator.outcomes for member in outcome.members
+        )
+
     def _treatments_of(self, units: Units, z: pd.DataFrame) -> np.ndarray:
         _, values = self._splits.settle(self.generator.draw_treatments(*self._unit_inputs(units, z)))
         return on_own_scale(self.treatments, self.margins, values[0].cpu().numpy())
