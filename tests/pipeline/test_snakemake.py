@@ -65,6 +65,7 @@ def test_forcing_recomputes_and_never_touches_a_finished_run(project, finished):
     assert re.search(r"Job failed: train survey seed 0\n.*not finite", printed)
     assert re.search(r"Job failed: train survey seed 1\n.*other bytes", printed)
     assert folder_checksums(project.results / "store" / "fit") == stored
+    project.snakemake("--delete-all-output")
     assert "Nothing to be done" in project.snakemake().stderr
     assert (project.snapshot(finished), check_files(finished).problems) == (before, [])
 

@@ -1,5 +1,6 @@
 import json
 import os
+import sys
 from pathlib import Path
 
 from divcore.execution import hosted
@@ -56,7 +57,8 @@ def forced():
 
 
 def targets(wildcards):
-    return STUDY.targets(forced())
+    # No setting tells of this flag, which would take the manifest out of a finished run.
+    return STUDY.targets(forced() or "--delete-all-output" in sys.argv)
 
 
 def job_of(rule, wildcards):
