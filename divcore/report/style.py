@@ -6,8 +6,10 @@ import math
 import re
 import textwrap
 import unicodedata
+import uuid
 import zlib
 from contextlib import AbstractContextManager
+from pathlib import Path
 from typing import Any
 
 import matplotlib.style
@@ -23,6 +25,7 @@ from divcore.tables import text
 
 WIDTH = 7.0  # inches
 DPI = 200
+LATIN = "DejaVuSansLatin"
 INK, GREY, SHADE = "#1a1a1a", "#767676", "#ececec"
 # Okabe and Ito's colours without their yellow, then three of Paul Tol's.
 PALETTE = ["#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#332288", "#882255", "#999933"]
@@ -73,6 +76,37 @@ def _east_asian_font() -> str:
     return FontProperties(fname=str(FONT_PATH)).get_name()
 
 
+@functools.cache
+def _latin_font() -> str:
+    """Registers the Latin letters of DejaVu Sans, since cutting them from it for each PDF is slow."""
+    file = Path(matplotlib.get_cachedir(), f"divcore-latin-1-{matplotlib.__version__}.ttf")
+    try:
+        if not file.is_file():
+            _cut_latin_font(file)
+        fontManager.addfont(file)
+    except (OSError, RuntimeError):
+        return "DejaVu Sans"
+    return LATIN
+
+
+def _cut_latin_font(file: Path) -> None:
+    from fontTools import subset
+
+    options = subset.Options(
+        layout_features=["kern"], glyph_names=True, legacy_kern=True, notdef_outline=True
+    )
+    options.drop_tables += ["FFTM", "MATH"]
+    font = subset.load_font(Path(matplotlib.get_data_path(), "fonts", "ttf", "DejaVuSans.ttf"), options)
+    cutter = subset.Subsetter(options)
+    cutter.populate(unicodes=[*range(0x20, 0x100), *range(0x2010, 0x2027), 0x2212, 0x2264, 0x2265])
+    cutter.subset(font)
+    for record in font["name"].names:
+        if record.nameID in (1, 4, 6):  # the family, full and PostScript names
+            record.string = LATIN
+    font.save(partial := file.with_suffix(f".{uuid.uuid4().hex}"))
+    partial.replace(file)
+
+
 def _wide_letters(words: str) -> int:
     return sum(unicodedata.east_asian_width(letter) in "WF" for letter in words)
 
@@ -90,7 +124,7 @@ def paper_style() -> AbstractContextManager[None]:
         **{"patch.linewidth": 0.8, "patch.edgecolor": "w", "patch.force_edgecolor": True},
         **{"axes.axisbelow": True, "grid.color": ".8"},
         "image.cmap": "viridis",
-        "font.family": ["DejaVu Sans", _east_asian_font()],  # both are installed with divcore, on any machine
+        "font.family": [_latin_font(), "DejaVu Sans", _east_asian_font()],  # installed with divcore
         "text.parse_math": False,  # a column named $x_1$ stays text
         "pdf.fonttype": 42,  # journals refuse Type 3 fonts
         "axes.prop_cycle": cycler(color=PALETTE),
@@ -188,10 +222,6 @@ def render(figure: Figure, kind: str) -> bytes:
     stream = io.BytesIO()
     # The East Asian font has PostScript outlines, which matplotlib would embed under TrueType's label.
     outlines = any(_wide_letters(label.get_text()) for label in figure.findobj(Text))
-    for label in figure.findobj(Text):
-        # A ligature such as "ff" makes matplotlib embed the font twice, and that is slow.
-        if re.search("f[fil]", label.get_text()) and hasattr(label, "set_fontfeatures"):
-            label.set_fontfeatures(["-liga"])
     with matplotlib.rc_context({"pdf.fonttype": 3} if outlines else {}):
         figure.savefig(stream, format=kind, dpi=DPI, metadata=blank[kind])
     return stream.getvalue()
