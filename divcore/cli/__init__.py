@@ -1,6 +1,8 @@
 """The `divcore` command. Its modules import the rest of divcore on use, so that `--help` answers at once."""
 
+import atexit
 import errno
+import gc
 import sys
 
 from divcore.errors import InputError
@@ -8,6 +10,9 @@ from divcore.errors import InputError
 
 def main() -> None:
     """Exit with 0 on success, 2 on bad input and 1 on anything else."""
+    # Looking for garbage among the libraries' objects is slow, both as they load and at exit.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     from divcore.cli.app import app
 
     arguments = sys.argv[1:]

@@ -1,6 +1,7 @@
 """What the Snakefile calls. Under a plain `snakemake` command, it does the planning of `divcore run`."""
 
 import atexit
+import gc
 import json
 import os
 import shlex
@@ -36,6 +37,7 @@ class Host:
         self._planned_here = self._has_turn = False
         self._content: dict[str, Any] | None = None
         atexit.register(self._held.close)
+        gc.freeze()  # the libraries are no garbage, and searching them slows every job and the exit
 
     @property
     def workspace(self) -> Path:
