@@ -27,7 +27,7 @@ from benchmarks.features import in_child, write_data
 
 DIVCORE = [sys.executable, "-m", "divcore"]
 TIMED_TABLES = ("timings", "league")
-FITTING_STEPS = ("shared_fit", "fit", "hold_out", "estimate")
+FITTING_STEPS = ("shared_fit", "fit", "hold_out", "curves", "estimate")
 Rows = Iterator[tuple[str, str, str]]
 
 

@@ -41,10 +41,11 @@ def estimate_fit(
     questions: Questions,
     truth: Scenario | None = None,
     functions: Functions | None = None,
+    curves: pd.DataFrame | None = None,
 ) -> Estimate:
     """Every answer of one fit, with scores when `truth` is the design that made the data.
 
-    `functions` are the study's own statistics, by name.
+    `functions` are the study's own statistics, by name. `curves` are everyone's, if they are known already.
     """
     method = method.remembering()
     known = None if truth is None else Truth(truth, sample)
@@ -55,7 +56,7 @@ def estimate_fit(
         margins = replace(shared, levels=margins.levels, spans=margins.spans, aliases=margins.aliases)
     layout = lay_out(questions, columns, margins)
     groups = _groups(method, questions)
-    estimate = _answer(groups, layout, questions, known, PARTS)
+    estimate = _answer(groups, layout, questions, known, PARTS, curves)
     if estimate.status in (IDENTIFIED, ASSOCIATION):
         with warnings.catch_warnings(action="ignore", category=ExtrapolationWarning):
             add_populations(estimate, groups, sample, layout, questions, functions or {}, known is None)
@@ -94,7 +95,12 @@ def _groups(method: Method, questions: Questions) -> dict[str, Method]:
 
 
 def _answer(
-    groups: dict[str, Method], layout: Layout, questions: Questions, truth: Truth | None, parts: Sequence[str]
+    groups: dict[str, Method],
+    layout: Layout,
+    questions: Questions,
+    truth: Truth | None,
+    parts: Sequence[str],
+    curves: pd.DataFrame | None = None,
 ) -> Estimate:
     method = groups[EVERYONE]
     estimate = Estimate(
@@ -108,6 +114,9 @@ def _answer(
         warnings.simplefilter("ignore", NotIdentifiedWarning)  # the status says it
         warnings.simplefilter("ignore", ExtrapolationWarning)  # and the support this
         for (name, asker), part in product(askers.items(), parts):
+            if curves is not None and (name, part) == (EVERYONE, "curves"):
+                estimate.add("curves", curves)
+                continue
             for table, rows in getattr(asker, part)():
                 estimate.add(table, _with_level_names(table, rows.assign(group=name), method.margins))
     return estimate
@@ -150,12 +159,14 @@ class _Asker:
     def curves(self) -> Rows:
         curve = self.layout.curve
         band = ["outcome", "treatment"]
-        rows = self._ask("mean", curve.labels, curve.x, band=band)
-        yield "curves", rows.assign(statistic="mean", level=np.nan)
-        if self.method.distributional:
+        quantiles = []
+        if self.method.distributional:  # first, since a model then has the mean of the same draws
             labels = along(curve.labels, "level", self.levels)
             rows = self._ask("quantile", labels, curve.x, self.levels, band=[*band, "level"])
-            yield "curves", rows.assign(statistic="quantile")
+            quantiles = [("curves", rows.assign(statistic="quantile"))]
+        rows = self._ask("mean", curve.labels, curve.x, band=band)
+        yield "curves", rows.assign(statistic="mean", level=np.nan)
+        yield from quantiles
 
     def effects(self) -> Rows:
         labels, x1, x0 = self.layout.end.labels, self.layout.end.x, self.layout.start.x

@@ -15,6 +15,8 @@ from divcore.study.cases import Case
 from divcore.study.components import Component
 from divcore.study.registry import METHODS
 
+# All that everyone's curves depend on. With replicates they are stored apart, so other questions reuse them.
+CURVE_QUESTIONS = ("levels", "grid", "confidence")
 SINGLE_CELL_REFITS = 10
 TEST_FILE_HOOK = "divcore.paper.hooks:score_test_files"
 
@@ -136,13 +138,19 @@ class FitPlanner:
         components |= {f"statistic {name}": function for name, function in case.statistics.items()}
         paths = {test.checksum: test.path for test in tests}
         hook = TEST_FILE_HOOK if tests else None
-        estimate = self.make("estimate", fit.label, recipe, [data, fit], components, paths, hook)
+        needs, rule = [data, fit], "sample" if seeded else "baseline"
+        if method.settings.get("replicates") and case.scenario is None and "continuous" in shape.treatments:
+            asked = {"fit": fit.key, "questions": {key: questions[key] for key in CURVE_QUESTIONS}}
+            curves = self.make("curves", fit.label, asked, [fit], {"method": method})
+            needs.append(self.plan.add(curves, rule, unit, costs.estimate_cost(shape, method, 0)))
+            recipe["curves"] = curves.key
+        estimate = self.make("estimate", fit.label, recipe, needs, components, paths, hook)
         populations = (1 + len(case.questions.groups)) * (1 + case.questions.populations // 2)
         cost = costs.estimate_cost(shape, method, populations - 1)
         if refits:
             once = Component(method.target, method.cls.shared_settings(method.settings) or method.settings)
             cost = costs.with_refits(cost, costs.fit_cost(shape, once, "cpu"), SINGLE_CELL_REFITS)
-        self.plan.add(estimate, "sample" if seeded else "baseline", unit, cost)
+        self.plan.add(estimate, rule, unit, cost)
 
         by_seed = f".seed{seed}" if seeded or data.step == "simulate" else ""
         model = f"models/{file_name(case.label)}/{file_name(label)}{by_seed}.safetensors"

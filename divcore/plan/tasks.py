@@ -25,6 +25,7 @@ STEPS = {
     "examine": ("diagnostics", _NUMERIC),
     "refit": ("diagnostics", _FITTING),
     "check_fit": ("diagnostics", _FITTING),
+    "curves": ("estimate", _NUMERIC),
     "estimate": ("estimate", _NUMERIC),
     "compare": ("tables", _NUMERIC),
     "report": ("report", ("jinja2", "matplotlib", "noto-cjk-sans-jp-regular", "seaborn")),

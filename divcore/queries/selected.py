@@ -8,6 +8,7 @@ by chance.
 import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -178,6 +179,23 @@ class SelectedAnswers(Generation):
         if not self.selection:
             return super()._sample(x, w, draws)
         return self._by_covariates(x, w, lambda some, units: self._independent_draws(some, units, draws))
+
+    def _quantile(self, x: pd.DataFrame, levels: np.ndarray, w: pd.DataFrame | None) -> np.ndarray:
+        """The draws of many points are too many to remember, so their mean is taken on the way."""
+        if self._memory is None or w is not None or self.selection or len(x) <= _MOST_REMEMBERED_POINTS:
+            return super()._quantile(x, levels, w)
+        reduce = functionals.quantile(levels)
+        both = self._afresh(
+            x, None, lambda draws: np.hstack([functionals.mean(draws)[:, None], reduce(draws)])
+        )
+        self._remembered(("mean", *x.itertuples(index=False, name=None)), lambda: both[:, 0])
+        return both[:, 1:]
+
+    def _mean(self, x: pd.DataFrame, w: pd.DataFrame | None) -> np.ndarray:
+        afresh = partial(super()._mean, x, w)
+        if self._memory is None or w is not None or len(x) <= _MOST_REMEMBERED_POINTS:
+            return afresh()
+        return self._remembered(("mean", *x.itertuples(index=False, name=None)), afresh).copy()
 
     def _summarise(self, x: pd.DataFrame, w: pd.DataFrame | None, reduce: functionals.Reduce) -> np.ndarray:
         if self._memory is None or w is not None or len(x) > _MOST_REMEMBERED_POINTS:

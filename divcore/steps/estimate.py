@@ -6,6 +6,7 @@ from pathlib import Path
 from divcore.data.sample import Sample
 from divcore.errors import ExtrapolationWarning, NotIdentifiedWarning
 from divcore.estimate.answers import estimate_fit
+from divcore.estimate.record import Estimate
 from divcore.plan.tasks import Task
 from divcore.store.entries import MODEL, SAMPLE, TABLES, Store
 from divcore.study.questions import Questions
@@ -20,9 +21,12 @@ def build(task: Task, store: Store, folder: Path) -> None:
     questions = Questions.model_validate(recipe["questions"])
     own = {name: task.targets.get(f"statistic {name}") for name in questions.statistics}
     functions = {name: load_class(target) for name, target in own.items() if target}
+    curves = None
+    if "curves" in recipe:
+        curves = Estimate.load(store.read("estimate", recipe["curves"]) / TABLES).tables["curves"]
     with warnings.catch_warnings(action="ignore", category=NotIdentifiedWarning):  # the tables say so
         warnings.simplefilter("ignore", ExtrapolationWarning)
-        estimate = estimate_fit(method, sample, questions, truth, functions)
+        estimate = estimate_fit(method, sample, questions, truth, functions, curves)
         if "hook" in task.targets:
             tests = [Path(task.paths[checksum]) for checksum in recipe["tests"]]
             load_class(task.targets["hook"])(

@@ -99,7 +99,7 @@ def import_ahead(task: Task) -> Iterator[object]:
 
 
 def _is_div(file: str, task: Task) -> bool:
-    wanted = "divcore/div/model/" if task.step == "estimate" else "divcore/div/"
+    wanted = "divcore/div/model/" if task.kind == "estimate" else "divcore/div/"
     return file.startswith(wanted) and not file.endswith("__init__.py")
 
 

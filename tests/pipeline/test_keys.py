@@ -5,13 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+import warnings
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import divcore
 from divcore.errors import InputError
+from divcore.estimate.record import Estimate
 from divcore.plan.jobs import JOBS_A_RULE, local_rules
+from divcore.steps import estimate
 from divcore.steps.runner import run_task
 from divcore.store.code import sources
 from divcore.study.registry import METHODS
@@ -43,6 +47,31 @@ def test_presentation_and_questions_make_a_new_run_but_no_new_fit(project, chang
     project.study(**change)
     assert project.keys("fit") == fits
     assert project.keys("run") != run
+
+
+def test_curves_are_reused_by_other_questions_and_change_no_answer(project):
+    def steps(run):
+        return [work.task for work in run.missing() if work.task.kind == "estimate"]
+
+    design = {"survey": {"covariates": ["w"]}, "methods": {"div": {"replicates": 3}}, "seeds": 1}
+    questions = {"grid": 11, "levels": [0.3], "confidence": 0.8}
+    run = project.study(questions=questions, **design).plan()
+    for work in run.missing():
+        if work.task.kind in ("fit", "estimate"):
+            run_task(run.store, work.task)
+    others = {"contrasts": [{"x0": 0, "x1": 1}], "groups": {"high": {"among": {"w": {"min": 0}}}}}
+    (task,) = steps(project.study(questions=questions | others, **design).plan())
+    run_task(run.store, task)
+    whole = {name: value for name, value in task.recipe.items() if name != "curves"}
+    estimate.build(replace(task, recipe=whole), run.store, project.folder)
+    stored = run.store.path("estimate", task.key) / "tables.json"
+    assert (project.folder / "tables.json").read_bytes() == stored.read_bytes()
+
+    rows = Estimate.load(stored).tables["curves"].query("statistic == 'mean' and group == 'all'")
+    model = divcore.DIV.load(run.store.path("fit", task.recipe["fit"]) / "model.safetensors")
+    with warnings.catch_warnings(action="ignore"):
+        assert rows["value"].tolist() == model.mean(rows["x"].to_numpy()).tolist()
+        assert rows["std_error"].tolist() == model.standard_error("mean", rows["x"].to_numpy()).tolist()
 
 
 def test_labels_and_number_types_do_not_count(project):
