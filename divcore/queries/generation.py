@@ -152,8 +152,8 @@ class Generation(Answers):
     def _over_units(self, points: np.ndarray, units: Units, reduce: functionals.Reduce) -> np.ndarray:
         distinct, inverse = np.unique(points, axis=0, return_inverse=True)
         start = self._own_treatments(units) if self.selection.shifted else 0
-        # A shift gives every unit a treatment of its own, so points share no work.
-        step = 1 if self.selection.shifted else max(1, functionals.CHUNK_VALUES // len(units))
+        # A shift gives every unit a treatment of its own, which takes more memory.
+        step = max(1, functionals.CHUNK_VALUES // len(units) // (8 if self.selection.shifted else 1))
         chunks = (distinct[at : at + step, None] + start for at in range(0, len(distinct), step))
         return np.concatenate([reduce(self._outcomes_as_seen(units, x)) for x in chunks])[inverse.ravel()]
 

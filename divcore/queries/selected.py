@@ -20,7 +20,7 @@ from divcore.numerics.threads import one_thread
 from divcore.queries import functionals, selection
 from divcore.queries.generation import Generation
 from divcore.queries.selection import Selection
-from divcore.queries.units import rows_at
+from divcore.queries.units import rows_at, rows_behind_a_slope
 
 # A shift that leaves more than this share beyond the instrument's reach is an extrapolation.
 MOST_BEYOND = 0.2
@@ -128,11 +128,10 @@ class SelectedAnswers(Generation):
         if not counts.all():
             never = selection.shown(pair[int(counts.argmin())])
             raise InputError(f"The instruments were never observed together at {never}. Choose other values.")
-        # Where these are the only two values, the test of relevance has judged them.
-        if np.isinf(counts).any() or (
-            len(pair[0]) == len(self.instruments.asked) and counts.sum() > 0.999 * rows
-        ):
-            return
+        if np.isinf(counts).any():
+            counts = np.full(2, rows_behind_a_slope(self.population, *pair))
+        elif len(pair[0]) == len(self.instruments.asked) and counts.sum() > 0.999 * rows:
+            return  # these are the only two values, and the test of relevance has judged them
         with one_thread(self.uses_torch):
             units = self._candidates(self.population, 2**13, {})
             others = replace(units, ranks=np.random.default_rng(0).permutation(units.ranks))

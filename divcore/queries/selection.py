@@ -89,7 +89,8 @@ def _require_observed(name: str, asked: pd.Series, column: pd.Series) -> None:
         known = f"It runs from {seen[0]:.6g} to {seen[-1]:.6g}"
     else:
         return
-    raise InputError(f"The instrument {name!r} was never observed at {level_text(asked.iloc[0])}. {known}.")
+    text = asked.iloc[0] if isinstance(asked.iloc[0], str) else f"{value:.6g}"
+    raise InputError(f"The instrument {name!r} was never observed at {text}. {known}.")
 
 
 def complier_pair(columns: Columns, rows: pd.DataFrame, covariates: pd.DataFrame, *ends: Any) -> list[Values]:

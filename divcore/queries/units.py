@@ -66,3 +66,13 @@ def rows_at(population: Population, values: Values) -> float:
             return np.inf
     weights = np.ones(len(rows)) if population.weights is None else population.weights
     return float(np.average(there, weights=weights)) * len(rows) * population.rows_a_member
+
+
+def rows_behind_a_slope(population: Population, high: Values, low: Values) -> float:
+    """The rows at each of two values that would show their gap as precisely as a straight line does."""
+    rows, variance = population.instruments, 0.0
+    assert rows is not None
+    for name in high:
+        if name in rows and not isinstance(rows[name].dtype, pd.CategoricalDtype):
+            variance += (high[name] - low[name]) ** 2 / np.cov(rows[name], aweights=population.weights)
+    return 2 * len(rows) * population.rows_a_member / variance if variance else np.inf

@@ -133,10 +133,11 @@ def test_values_that_differ_only_by_chance_move_nobody():
     rng = np.random.default_rng(1)
     z, (v, e) = rng.choice(["a", "b", "c"], 900), rng.normal(size=(2, 900))
     x = 1.0 * (1.5 * (z == "c") + v > 0.5)
-    model = DIV().fit(x + v + e, x, z)
-    assert model.compliers("c", "a").share() == close(norm.cdf(1) - norm.cdf(-0.5), 0.08)
-    with pytest.raises(InputError, match="moves nobody"):
-        model.compliers("b", "a")
+    model = DIV().fit(x + v + e, x, pd.DataFrame({"arm": z, "noise": rng.normal(size=900)}))
+    assert model.compliers({"arm": "c"}, {"arm": "a"}).share() == close(norm.cdf(1) - norm.cdf(-0.5), 0.08)
+    for name, z1, z0 in [("arm", "b", "a"), ("noise", 1, -1)]:
+        with pytest.raises(InputError, match="moves nobody"):
+            model.compliers({name: z1}, {name: z0})
 
 
 @pytest.mark.filterwarnings("ignore::divcore.errors.ExtrapolationWarning")
