@@ -1,6 +1,7 @@
 """Digests of source code. A component's covers its module and what that imports, however indirectly."""
 
 import ast
+import contextlib
 import functools
 import hashlib
 import importlib.util
@@ -31,6 +32,9 @@ class Sources:
         }
 
 
+_known: dict[str, tuple[Sources, dict[str, str]]] = {}
+
+
 def code_digest(targets: Iterable[str]) -> str:
     """Of modules, or of classes as the registry names them, as their files are on disk now."""
     return digest([sources(target).checksums() for target in targets])
@@ -44,6 +48,19 @@ def package_checksums() -> dict[str, str]:
 
 def sources(target: str) -> Sources:
     """From a user's file, imports are followed into its neighbours; from a module, within its package."""
+    if not target.startswith("divcore."):
+        return _follow_imports(target)
+    # Every task asks, and reading the files again takes a tenth as long as following their imports.
+    with contextlib.suppress(KeyError, OSError):
+        found, checksums = _known[target]
+        if found.checksums() == checksums:
+            return found
+    found = _follow_imports(target)
+    _known[target] = found, found.checksums()
+    return found
+
+
+def _follow_imports(target: str) -> Sources:
     module = target.rpartition(":")[0] or target
     if module.endswith(".py"):
         own_package, own_root = None, Path(module).parent
