@@ -5,20 +5,20 @@ import pytest
 from linearmodels.iv import IV2SLS
 
 from divcore import DIV
-from divcore.div.inference import bootstrap
+from divcore.div.inference import refit
 
 ROWS = 40_000
 
 
 @pytest.fixture(autouse=True)
 def runs_on_a_sketch(monkeypatch):
-    sizes, refit = [], bootstrap._refit
+    sizes, step = [], refit.step
 
     def counted(equation, rows, *rest):
         sizes.append(len(rows))
-        return refit(equation, rows, *rest)
+        return step(equation, rows, *rest)
 
-    monkeypatch.setattr(bootstrap, "_refit", counted)
+    monkeypatch.setattr(refit, "step", counted)
     yield
     assert max(sizes) < ROWS / 2
 
@@ -45,6 +45,19 @@ def test_weighted_rows_in_pairs():
     fit = IV2SLS(y, np.ones(ROWS), x, z, weights=weights).fit(cov_type="clustered", clusters=pairs)
     model = DIV(replicates=60, linear=True).fit(y, x, z, weights=weights, clusters=pairs)
     assert model.standard_error("ate", 1, 0) == pytest.approx(fit.std_errors.iloc[1], rel=0.25)
+
+
+@pytest.mark.parametrize("size", [100, 1000])
+def test_large_clusters_keep_their_uncertainty_in_a_sketch_of_single_rows(size):
+    z, h, ex, ey, shared = normals(5)
+    clusters = np.arange(ROWS) // size
+    z = z + z[::size][clusters]
+    x = z + h + ex
+    y = x - h + ey + shared[clusters]
+    fit = IV2SLS(y, np.ones(ROWS), x, z).fit(cov_type="clustered", clusters=clusters)
+    model = DIV(replicates=60, linear=True).fit(y, x, z, clusters=clusters)
+    assert model.standard_error("ate", 1, 0) == pytest.approx(fit.std_errors.iloc[1], rel=0.25)
+    assert model.standard_error("mean", [0])[0] == pytest.approx(fit.std_errors.iloc[0], rel=0.25)
 
 
 def test_a_rare_group_and_one_huge_value_keep_their_uncertainty():

@@ -153,3 +153,17 @@ def test_a_wave_that_the_moments_cannot_see_is_not_taken_for_a_line():
     model, x = DIV().fit(3 * np.sin(2 * (z + h + a)) - 3 * h + e, z + h + a, z), np.array([0.8, 2.3])
     assert classical_weight(model) < 0.05
     assert model.mean(x) == pytest.approx(3 * np.sin(2 * x), abs=0.5)
+
+
+def test_those_whom_the_instrument_never_moves_leave_the_effect_on_everyone_in_doubt():
+    """Never-takers would gain 1.4 and the rest gain 1. No row shows that, so the interval must allow it."""
+    rng = np.random.default_rng(0)
+    z, (v, e) = rng.integers(0, 2, 10_000), rng.standard_normal((2, 10_000))
+    x = 1.0 * (v + 0.5 * z > 0.75)
+    y = x + 0.3 * v + e
+    model = DIV(replicates=20).fit(y, x, z)
+    low, high = model.interval("ate", 1, 0)
+    assert low < 1 and high > 1 + 0.4 * np.mean(v < 0.25)
+    # The compliers' effect is identified, and as uncertain as the Wald estimate.
+    wald = np.std(y - x) * np.sqrt(4 / len(y)) / (x[z == 1].mean() - x[z == 0].mean())
+    assert model.compliers(1, 0).standard_error("ate", 1, 0) == pytest.approx(wald, rel=0.4)

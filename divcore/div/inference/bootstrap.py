@@ -17,14 +17,13 @@ from dataclasses import replace
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
 
 from divcore.div.inference.doubts import doubted
-from divcore.div.inference.sketch import keeping_chances
+from divcore.div.inference.refit import Sketched, refit, refit_outcome, uncorrected
+from divcore.div.inference.sketch import MOST_CLUSTERS, Gradients, Raking, keeping_chances
 from divcore.div.model.equation import Equation
 from divcore.div.model.generator import Replicate
-from divcore.div.model.moment_parts import MomentPart
-from divcore.div.model.outcome import Member, Outcome
+from divcore.div.model.outcome import Outcome
 from divcore.div.model.treatment import Treatment
 from divcore.div.progress import log
 from divcore.div.selection.fitting import Fit
@@ -32,12 +31,8 @@ from divcore.div.selection.members import NUMERICAL_FAILURES
 from divcore.div.training.calibration import calibrate
 from divcore.div.training.chain import Chain, Problem
 from divcore.div.training.imputations import Revealed
-from divcore.div.training.optimiser import expand, step
-from divcore.div.training.rows import Rows
-from divcore.div.training.score import DISPERSION, Linearisation, Quadrature
 from divcore.errors import FitError
 
-MOST_STEPS = 6
 ATTEMPTS = 3
 ROUTE_POWER = 1 / 3  # a route with a chance of 5% then makes 27% of the replicates, enough to be covered
 
@@ -45,17 +40,17 @@ ROUTE_POWER = 1 / 3  # a route with a chance of 5% then makes 27% of the replica
 class Bootstrap:
     def __init__(self, chain: Chain, fit: Fit, rng: np.random.Generator) -> None:
         self.chain, self.fit, self.rng, generator = chain, fit, rng, fit.generator
-        whole = self._fitted_problems()
+        problems = whole = self._fitted_problems()
         observed, self.first = chain.observed, len(generator.treatments)
-        # The unit of each row, and the chance with which each unit was kept.
-        self.units, self.chances = observed.units, keeping_chances(observed, generator.equations, whole)
-        sketched, problems = bool(self.chances.min() < 1), whole
-        if sketched:
-            kept = (self.chances.new_tensor(rng.random(len(self.chances))) < self.chances)[self.units]
-            weighted = replace(observed, weights=observed.weights / self.chances[self.units])
+        # The chance with which each row was kept.
+        self.chances = keeping_chances(observed, generator.equations, whole)
+        self.unit_count = int(observed.units.max()) + 1
+        if sketching := bool(self.chances.min() < 1):
+            kept = self.chances.new_tensor(rng.random(len(self.chances))) < self.chances
+            weighted = replace(observed, weights=observed.weights / self.chances)
             self.chain = replace(chain, observed=weighted.take(kept))
-            numbers, self.units = self.units[kept].unique(return_inverse=True)
-            self.chances, problems = self.chances[numbers], self._fitted_problems()
+            self.chances, problems = self.chances[kept], self._fitted_problems()
+            self.unit_count = min(self.unit_count, MOST_CLUSTERS)
         triples = zip(generator.outcomes, problems[self.first :], whole[self.first :], strict=True)
         outcomes = [
             replace(o, members=tuple(doubted(m, some, full) for m in o.members)) for o, some, full in triples
@@ -64,10 +59,16 @@ class Bootstrap:
         # For each equation, its members' starts.
         self.starts = [[treatment.equation] for treatment in generator.treatments]
         self.starts += [
-            list(map(_uncorrected, o.members, p)) for o, p in zip(outcomes, fit.moment_parts, strict=True)
+            list(map(uncorrected, o.members, p)) for o, p in zip(outcomes, fit.moment_parts, strict=True)
         ]
-        pairs = zip(self.starts, problems, strict=True) if sketched else ()
-        self.fitted_nodes = [[_nodes_and_gaps(e, problem.rows) for e in starts] for starts, problem in pairs]
+        self.sketched: list[list[Sketched]] = []
+        self.gradients: list[list[Gradients]] = []
+        self._rakings: dict[tuple[int, ...], Raking] = {}
+        for starts, some, full in zip(self.starts, problems, whole, strict=True) if sketching else ():
+            self.sketched.append([Sketched.of(start, some.rows) for start in starts])
+            if full.rows.clustered:
+                rows = some.rows, self.chain.observed.seen_by(some.index), full.rows
+                self.gradients.append([Gradients.of(start, *rows, self.unit_count) for start in starts])
 
     def replicates(self, count: int) -> Iterator[Replicate]:
         """Of `self.form`. Members take turns in even steps, which leaves their shares next to no error."""
@@ -77,38 +78,60 @@ class Bootstrap:
             yield self._replicate(tuple(int(np.searchsorted(own, (start + turn) / count)) for own in ends))
 
     def _replicate(self, picks: tuple[int, ...]) -> Replicate:
-        chances = self.chances.cpu().numpy()
+        every = (0,) * self.first + picks
         for _ in range(ATTEMPTS):
-            luck = self.chances.new_tensor(self.rng.gamma(1 / chances, chances))[self.units]
             with suppress(*NUMERICAL_FAILURES):
-                parameters = self._parameters(luck, picks)
+                parameters = self._parameters(self._luck(every), every)
                 if parameters.isfinite().all():
                     return Replicate(picks, parameters)
         raise FitError("The bootstrap refits of DIV became non-finite. Look for extreme values in the data.")
 
+    def _luck(self, picks: tuple[int, ...]) -> Tensor:
+        """Each row's random weight."""
+        by_unit = self.chances.new_tensor(self.rng.exponential(size=self.unit_count))
+        if not self.sketched:
+            return by_unit[self.chain.observed.units]
+        chances = self.chances.cpu().numpy()
+        by_row = self.chances.new_tensor(self.rng.gamma(1 / chances, chances))
+        if not self.gradients:
+            return by_row
+        if picks not in self._rakings:
+            gradients = [own[pick] for own, pick in zip(self.gradients, picks, strict=True)]
+            self._rakings[picks] = Raking(gradients, self.chances)
+        return self._rakings[picks](by_row, by_unit)
+
     def _parameters(self, luck: Tensor, picks: tuple[int, ...]) -> Tensor:
         parts = []
 
-        def refit(problem: Problem) -> Equation:
-            place = problem.index - self.first
-            rows, nodes, pick = self._deflated(problem).rows, None, picks[place] if place >= 0 else 0
-            start = self.starts[problem.index][pick]
-            if self.fitted_nodes:
-                seen = luck[self.chain.observed.seen_by(problem.index)]
-                nodes = _with_redrawn_gaps(self.fitted_nodes[problem.index][pick], seen - 1)
-            if place < 0:
-                equation = _refit(start, rows, nodes, self.rng)
+        def solve(problem: Problem) -> Equation:
+            index, rows, pick = problem.index, self._deflated(problem).rows, picks[problem.index]
+            start, sketched = self.starts[index][pick], None
+            if self.sketched:
+                sketched = self.sketched[index][pick].redrawn(luck[self.chain.observed.seen_by(index)] - 1)
+            if index < self.first:
+                equation = refit(start, rows, sketched, self.rng)
                 parts.append(equation.weights)
-            else:
-                equation = _refit_outcome(start, self.fit.moment_parts[place][pick], rows, nodes, self.rng)
-                parts.append(Member("", equation, calibrate(equation, problem.rows), 1.0).parameters())
+                return equation
+            member = self.form.outcomes[index - self.first].members[pick]
+            part = self.fit.moment_parts[index - self.first][pick]
+            equation = refit_outcome(start, part, rows, sketched, self.rng)
+            calibration, slopes = (
+                calibrate(equation, problem.rows),
+                part.extrapolation(member.slopes, self.rng),
+            )
+            parts.append(
+                replace(member, equation=equation, calibration=calibration, extrapolation=slopes).parameters()
+            )
             return equation
 
-        self.chain.with_weights(self.chain.observed.weights * luck).solve(refit, self._as_fitted)
+        # Raking can take a weight below zero.
+        self.chain.with_weights(self.chain.observed.weights * luck.clamp(min=1e-12)).solve(
+            solve, self._as_fitted
+        )
         return torch.cat(parts)
 
     def _fitted_problems(self) -> list[Problem]:
-        _, problems = self.chain.solve(
+        problems = self.chain.solve(
             lambda problem: self.fit.generator.equations[problem.index], self._as_fitted
         )
         return list(map(self._deflated, problems))
@@ -126,60 +149,3 @@ def _shares(outcome: Outcome) -> np.ndarray:
     routes = np.where(classical, weights @ classical, weights @ ~classical)
     shares = weights * routes ** (ROUTE_POWER - 1)
     return shares / shares.sum()
-
-
-def _nodes_and_gaps(equation: Equation, rows: Rows) -> list[tuple[Quadrature, Tensor]]:
-    parts = (Linearisation(equation, chunk) for chunk in rows.chunks())
-    return [(part.nodes, part.gaps) for part in parts]
-
-
-def _with_redrawn_gaps(fitted: list[tuple[Quadrature, Tensor]], factors: Tensor) -> list[Quadrature]:
-    """Targets at which each row's gap from the fit is multiplied by its factor.
-
-    Reweighting alone would leave the gaps in, and so centre the replicates on a fit of the sketch. With a
-    weak instrument that is far from the fit of all rows, and has another variance.
-    """
-    parts = factors.split([gaps.shape[1] for _, gaps in fitted])
-    return [
-        replace(nodes, below=nodes.below + gaps * (1 - part))
-        for (nodes, gaps), part in zip(fitted, parts, strict=True)
-    ]
-
-
-def _refit_outcome(
-    start: Equation, part: MomentPart, rows: Rows, nodes: list[Quadrature] | None, rng: np.random.Generator
-) -> Equation:
-    """What the moment conditions set is drawn from its normal law. The rest is refitted."""
-    if part.offset_covariance is not None:
-        root = torch.linalg.cholesky(part.offset_covariance)
-        moved = root @ root.new_tensor(rng.normal(size=len(root)))
-        start = replace(start, offset_weights=start.offset_weights + moved)
-    equation = _refit(start, rows, nodes, rng)
-    return _changed(equation, part.correction.change(rng)) if part.correction else equation
-
-
-def _changed(equation: Equation, change: Tensor) -> Equation:
-    return replace(equation, weights=equation.weights + pad(change, (0, len(equation.weights) - len(change))))
-
-
-def _uncorrected(member: Member, part: MomentPart) -> Equation:
-    return _changed(member.equation, -part.correction.change()) if part.correction else member.equation
-
-
-def _refit(
-    equation: Equation, rows: Rows, nodes: list[Quadrature] | None, rng: np.random.Generator
-) -> Equation:
-    """Each tuned ridge pulls toward a draw from its prior, so that intervals allow for the smoothing."""
-    by_weight = [term for term in equation.terms for _ in range(term.size)]
-    spreads = [
-        (term.tuned or bool(term.spline)) * (DISPERSION[term.head] / term.penalty) ** 0.5
-        for term in by_weight
-    ]
-    centre = equation.weights.new_tensor(rng.normal(0, spreads))
-    for _ in range(MOST_STEPS):
-        at = expand(equation, rows, nodes)
-        (equation, fall), nodes = step(equation, rows, at, centre), at.nodes
-        # The whole way is a fall of about 1/2 a weight. A step much shorter than that leaves next to nothing.
-        if fall < 4 + len(by_weight) / 8:
-            break
-    return equation

@@ -14,9 +14,9 @@ from divcore.div.selection.screening import with_doubts
 from divcore.div.training.chain import Problem
 
 MOST_JOINT_DEGREE = 8
-# Both multiply a prior's standard deviation. They were set for 95% coverage on random worlds.
+# All multiply a prior's standard deviation. They were set for 95% coverage on random worlds.
 RIVAL_WIDENING = 2.5
-UNDERSMOOTHING = 4.0
+UNDERSMOOTHING = {"location": 4.0, "scale": 2.0, "skew": 2.0}
 
 
 def doubted(member: Member, problem: Problem, whole: Problem) -> Member:
@@ -30,7 +30,9 @@ def doubted(member: Member, problem: Problem, whole: Problem) -> Member:
 
 def _undersmoothed(equation: Equation) -> Equation:
     """With wider priors, the usual remedy for the bias of smoothing."""
-    terms = [replace(t, penalty=t.penalty / UNDERSMOOTHING**2) if t.spline else t for t in equation.terms]
+    terms = [
+        replace(t, penalty=t.penalty / UNDERSMOOTHING[t.head] ** 2) if t.spline else t for t in equation.terms
+    ]
     rivals = [_rival_curves(term.spline) for term in terms if term.spline and term.head == "location"]
     return replace(equation, terms=tuple(terms)).with_terms([term for term in rivals if term])
 

@@ -50,6 +50,8 @@ class Generator:
         for index, treatment in enumerate(self.treatments):
             inputs[f"c{index}"] = treatment.expected(inputs, noise[..., index])
             inputs[f"v{index}"], inputs[f"r{index}"] = noise[..., index, None], noise.new_zeros(1, 1, 1)
+        if any(m.extrapolation is not None for outcome in self.outcomes for m in outcome.members):
+            inputs["u"] = self.treatments[0].unreached(inputs, noise[..., 0])
         if "z" not in inputs and any(m.equation.offset for outcome in self.outcomes for m in outcome.members):
             first = self.treatments[0]
             inputs["z"] = first.reference[

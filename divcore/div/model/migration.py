@@ -25,7 +25,12 @@ def from_format_1(arrays: Arrays, values: dict[str, Any]) -> tuple[Arrays, dict[
     values["refits"] = [
         _replicate(refit["tensor"], values["refit_form"], arrays) for refit in values["refits"]
     ]
-    none = {"part": "moment_part", "offset_covariance": None, "correction": None}
+    none = {
+        "part": "moment_part",
+        "offset_covariance": None,
+        "correction": None,
+        "extrapolation_errors": None,
+    }
     return arrays, values | {"moment_parts": [[none] for _ in values["generator"]["outcomes"]]}
 
 
@@ -58,6 +63,7 @@ def _outcome(equation: dict[str, Any], table: str, arrays: Arrays) -> dict[str, 
         "equation": equation,
         "calibration": calibration,
         "weight": 1.0,
+        "extrapolation": None,
     }
     return {"part": "outcome", "members": [member], "limits": None}
 

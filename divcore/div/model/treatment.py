@@ -14,6 +14,8 @@ from torch import Tensor
 from divcore.div.model.equation import Equation
 from divcore.div.model.layers import Inputs
 
+WIDEST_REACH, FURTHEST = 2.0, 3.0  # in standard deviations of the noise
+
 
 @dataclass(frozen=True)
 class Flip:
@@ -43,6 +45,18 @@ class Treatment:
     def expected(self, inputs: Inputs, noise: Tensor) -> Tensor:
         """(rows, imputations, 1), standardised."""
         return self.average(self.generate(self.elsewhere(inputs), noise), inputs)
+
+    def unreached(self, inputs: Inputs, noise: Tensor) -> Tensor:
+        """For a binary treatment that no instrument value gives this unit: its noise's distance from those
+        of the nearest compliers. On a last axis: that of a never-taker, and minus that of an always-taker.
+        """
+        cuts = self.equation.given(self.elsewhere(inputs)).noise(self.equation.axis.upper[:1])
+        low, high, treated = cuts.amin(0), cuts.amax(0), inputs["x"][..., 0] > 0
+        inward = (high - low).clamp(max=WIDEST_REACH) / (2 * max(len(cuts) - 1, 1))
+        never, always = (
+            (gap + inward).clamp(max=FURTHEST) * (gap > 0) for gap in (low - noise, noise - high)
+        )
+        return torch.stack([never * treated, -always * ~treated], -1)
 
     def elsewhere(self, inputs: Inputs) -> Inputs:
         """The inputs with each reference row as the instrument, along a new leading axis."""

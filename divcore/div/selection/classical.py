@@ -79,7 +79,7 @@ def fit_classical(
     chance = float(special.expit(log_odds + min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)))
     if chance < LEAST_CHANCE:
         return None
-    equation = finish(Candidate("classical", equation, chance, ()), problem.rows).equation
+    equation = finish(Candidate("classical", equation, chance, ()), problem).equation
     chance = 1.0 if chance > 1 - LEAST_CHANCE else chance
     return Classical(
         Member("classical", equation, calibrate(equation, rows), chance), gain**2 * solution.covariance

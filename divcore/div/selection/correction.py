@@ -23,25 +23,26 @@ TOLERANCE = 0.6
 DRAWS = 2**20
 
 
-def correction_of(member: Member, rows: Rows, values: Tensor, moments: Moments) -> Correction | None:
-    """None if the member needs none."""
+def correction_of(
+    member: Member, rows: Rows, values: Tensor, moments: Moments, efficient: bool
+) -> Correction:
+    """Even a member that needs none might in another sample, so its replicates need one."""
     line = moments.line
     fitted, errors = _fitted_means(member, rows), line.covariance.diagonal().sqrt()
     gaps = line.influence @ moments.bounded(values - fitted)
-    if (gaps.abs() <= TOLERANCE * errors).all():
-        return None
     equation, pilot = member.equation, rows.thinned(PILOT_ROWS)
     curvature = expand(equation, pilot).curvature * (len(rows) / len(pilot)) + penalties(equation).diag()
     gradients = _location_gradients(member, rows, line.influence) * equation.axis.scale
     cheapest = torch.linalg.solve(curvature, gradients)
     directions = cheapest @ torch.linalg.inv(gradients.T @ cheapest)
     # Links and atoms change how far the mean moves with the location.
-    moved = replace(member, equation=replace(equation, weights=equation.weights + directions @ gaps))
+    trial = torch.where(gaps.abs() > errors, gaps, errors.copysign(gaps))
+    moved = replace(member, equation=replace(equation, weights=equation.weights + directions @ trial))
     reached = line.influence @ (_fitted_means(moved, rows) - fitted) / errors
-    gain = float(reached @ (gaps / errors) / (gaps / errors).square().sum())
+    gain = float(reached @ (trial / errors) / (trial / errors).square().sum())
     own = gain**2 * (gradients.T @ cheapest).diagonal()
     spread = (errors.square() - own).clamp(min=errors.square() / 10).sqrt()
-    return Correction(directions / np.clip(gain, 0.2, 5), gaps, spread, TOLERANCE * errors)
+    return Correction(directions / np.clip(gain, 0.2, 5), gaps, spread, TOLERANCE * errors, efficient)
 
 
 def _fitted_means(member: Member, rows: Rows) -> Tensor:

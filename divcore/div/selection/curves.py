@@ -9,6 +9,7 @@ from divcore.div.model.layers import Inputs, Term
 from divcore.div.model.outcome import Member
 from divcore.div.selection.moments import features
 from divcore.div.training.rows import PILOT_ROWS, Rows, phases
+from divcore.numerics.ordered_sums import running_total
 
 POINTS = 32
 DRAWS = 2**14
@@ -53,5 +54,5 @@ class Curve:
 
 
 def _quantiles(shares: Tensor, levels: Tensor) -> Tensor:
-    reached = shares.cpu().cumsum(0).to(shares.device)
+    reached = running_total(shares)
     return torch.searchsorted(reached, reached[-1] * levels)

@@ -1,7 +1,6 @@
 """Fits the generator: each treatment's best equation, then each outcome's mixture."""
 
 from dataclasses import dataclass, replace
-from functools import partial
 
 from divcore.div.model.axis import Axis
 from divcore.div.model.chunks import spread, take
@@ -10,10 +9,7 @@ from divcore.div.model.generator import Generator
 from divcore.div.model.moment_parts import MomentPart
 from divcore.div.model.treatment import Treatment
 from divcore.div.selection.flips import find_flip
-from divcore.div.selection.members import (
-    best_equation,
-    deflated,
-)
+from divcore.div.selection.members import best_equation, deflated
 from divcore.div.selection.outcomes import fit_outcome
 from divcore.div.training.chain import Chain, Problem
 from divcore.div.training.controls import handed_on, reference_rows
@@ -31,6 +27,7 @@ class Fit:
 def fit_generator(chain: Chain, outcome_order: tuple[int, ...]) -> tuple[Fit, list[float]]:
     """The fit, and the score at each step of the outcomes' heaviest members."""
     history: list[float] = []
+    treatments: list[Treatment] = []
     design_effects, moment_parts, outcomes = [], [], []
 
     def fit(whole: Problem) -> Equation:
@@ -39,12 +36,17 @@ def fit_generator(chain: Chain, outcome_order: tuple[int, ...]) -> tuple[Fit, li
         if problem.roles.driver == "z":
             # With `linear` the effects may rest on the form of the equations, which smoothers would blur.
             return best_equation(problem, smoothing=not chain.linear)
-        outcome, parts = fit_outcome(problem, whole.rows, chain.observed.columns[problem.index], history)
+        values = chain.observed.columns[problem.index]
+        outcome, parts = fit_outcome(problem, whole.rows, values, treatments, history)
         outcomes.append(outcome)
         moment_parts.append(parts)
         return outcome.members[0].equation
 
-    treatments, _ = chain.solve(fit, partial(_treatment, chain))
+    def complete(index: int, equation: Equation, revealed: Revealed) -> Treatment:
+        treatments.append(_treatment(chain, index, equation, revealed))
+        return treatments[-1]
+
+    chain.solve(fit, complete)
     generator = Generator(tuple(treatments), tuple(outcomes), outcome_order, mixed=True)
     return Fit(generator, tuple(design_effects), tuple(moment_parts)), history
 

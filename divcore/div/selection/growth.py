@@ -13,7 +13,7 @@ from divcore.div.selection.screening import screen
 from divcore.div.selection.stacking import held_out_scores
 from divcore.div.selection.starts import linked_start, rank_shifted_start
 from divcore.div.training.optimiser import expand, train
-from divcore.div.training.rows import MOST_SEARCH_ROWS, PILOT_ROWS, Rows
+from divcore.div.training.rows import Rows
 
 FIRST_ROWS = 2_000
 JUDGING_ROWS = 6_000
@@ -39,9 +39,14 @@ def grow_sparse(
     if not rivals:
         return None
     grown = _winner(rivals, rows.thinned(JUDGING_ROWS))
-    if large := len(rows) > 2 * PILOT_ROWS:
-        grown = _grow(grown, rows.thinned(PILOT_ROWS), roles, ROUNDS)
-    grown = _grow(grown, rows.thinned(MOST_SEARCH_ROWS), roles, LARGE_ROUNDS if large else ROUNDS)
+    grown = _grow(grown, rows, roles, ROUNDS)
+    history += grown.history
+    return grown.equation
+
+
+def grow_further(sparse: Equation, rows: Rows, roles: Roles, history: list[float]) -> Equation:
+    """With terms too faint to show in a pilot of these many `rows`."""
+    grown = _grow(Grown(sparse), rows, roles, LARGE_ROUNDS)
     history += grown.history
     return grown.equation
 

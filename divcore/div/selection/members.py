@@ -3,25 +3,27 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
+from functools import cache
 
 import numpy as np
 import torch
 
 from divcore.div.model.equation import Equation
 from divcore.div.progress import log
-from divcore.div.selection.growth import grow_sparse, wanted_terms
+from divcore.div.selection.growth import grow_further, grow_sparse, wanted_terms
 from divcore.div.selection.smoother import smooth
 from divcore.div.selection.stacking import held_out_scores, stack
 from divcore.div.selection.starts import linear_start, linked_start, with_free_noise
 from divcore.div.training.chain import Problem
 from divcore.div.training.optimiser import last_step, train
-from divcore.div.training.rows import MOST_SEARCH_ROWS, PILOT_ROWS, Rows
+from divcore.div.training.rows import MOST_SEARCH_ROWS, PILOT_ROWS
 from divcore.div.training.score import Linearisation
 from divcore.errors import FitError
 
 NUMERICAL_FAILURES = (FitError, np.linalg.LinAlgError, torch.linalg.LinAlgError)  # type: ignore[attr-defined]
 SCREENING_ROWS = 10_000
 STACKING_ROWS = 20_000
+FEW_WEIGHTS = 30
 
 
 @dataclass(frozen=True)
@@ -49,11 +51,12 @@ def fit_structures(problem: Problem, smoothing: bool = True) -> list[Candidate]:
     fitted: list[Candidate] = []
     axis, rows, roles = problem.axis, problem.rows, problem.roles
     pilot, lacking = rows.thinned(PILOT_ROWS), {"link", "location"}
+    start = cache(lambda: linear_start(axis, pilot, roles))
 
     def attempt(structure: str, fit: Callable[[Equation, list[float]], Equation | None]) -> None:
         history: list[float] = []
         with dropped_on_failure(structure):
-            if equation := fit(linear_start(axis, pilot, roles), history):
+            if equation := fit(start(), history):
                 fitted.append(Candidate(structure, equation, 1.0, tuple(history)))
 
     def smoothed(start: Equation, history: list[float]) -> Equation:
@@ -71,7 +74,7 @@ def fit_structures(problem: Problem, smoothing: bool = True) -> list[Candidate]:
         if ("link" in lacking or roles.driver == "x") and not (axis.lopsided and axis.discrete):
             attempt("smooth, linked", lambda linear, history: smoothed(linked_start(linear, pilot), history))
     attempt(
-        "sparse", lambda linear, history: grow_sparse(linear, rows, roles, history, bool(lacking - {"link"}))
+        "sparse", lambda linear, history: grow_sparse(linear, pilot, roles, history, bool(lacking - {"link"}))
     )
     if len(fitted) < 2:
         return fitted
@@ -85,12 +88,12 @@ def fit_structures(problem: Problem, smoothing: bool = True) -> list[Candidate]:
     ]
 
 
-def finished(candidates: list[Candidate], rows: Rows) -> list[Candidate]:
+def finished(candidates: list[Candidate], problem: Problem) -> list[Candidate]:
     """Those that have any weight, trained to the end on all rows."""
     kept: list[Candidate] = []
     for member in candidates:
         with dropped_on_failure(member.structure):
-            kept += [finish(member, rows)] if member.weight or not kept else []
+            kept += [finish(member, problem)] if member.weight or not kept else []
     if not kept:
         raise FitError(
             "No structure of DIV could be fitted, since each one's loss became non-finite. Look for extreme "
@@ -101,7 +104,7 @@ def finished(candidates: list[Candidate], rows: Rows) -> list[Candidate]:
 
 
 def best_equation(problem: Problem, smoothing: bool = True) -> Equation:
-    return finished(fit_structures(problem, smoothing)[:1], problem.rows)[0].equation
+    return finished(fit_structures(problem, smoothing)[:1], problem)[0].equation
 
 
 @contextmanager
@@ -112,12 +115,17 @@ def dropped_on_failure(structure: str) -> Iterator[None]:
         log.info("DIV: dropped the %s structure, which could not be fitted", structure)
 
 
-def finish(member: Candidate, rows: Rows) -> Candidate:
-    history = list(member.history)
+def finish(member: Candidate, problem: Problem) -> Candidate:
+    rows, history = problem.rows, list(member.history)
+    # A pass costs more with more weights and imputations, and the search then gets fewer rows.
+    burden = max(len(member.equation.weights) / FEW_WEIGHTS, 1) * max(rows.mass.shape[1] // 4, 1)
+    searched = rows.thinned(round(MOST_SEARCH_ROWS / burden))
+    if member.structure == "sparse" and len(searched) > 2 * PILOT_ROWS:
+        member = replace(member, equation=grow_further(member.equation, searched, problem.roles, history))
     # The sampling error of the weights is worth a score of half their number.
     tolerance = len(member.equation.weights) * (0.002 if len(rows) <= 2 * PILOT_ROWS else 0.1)
-    costly = len(rows) > 2 * MOST_SEARCH_ROWS and any(term.spline for term in member.equation.terms)
-    pilot = rows.thinned(MOST_SEARCH_ROWS) if costly else rows
+    costly = len(rows) > MOST_SEARCH_ROWS and len(member.equation.weights) > FEW_WEIGHTS
+    pilot = rows.thinned(min(max(len(rows) // 10, 2 * PILOT_ROWS), MOST_SEARCH_ROWS)) if costly else rows
     equation = train(member.equation, pilot, history, steps=8, tolerance=tolerance)
     equation = last_step(equation, pilot, rows) if costly else equation
     if not equation.weights.isfinite().all():

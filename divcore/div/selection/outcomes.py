@@ -6,8 +6,11 @@ from torch import Tensor
 
 from divcore.div.model.moment_parts import MomentPart
 from divcore.div.model.outcome import Member, Outcome
+from divcore.div.model.treatment import Treatment
 from divcore.div.selection.classical import fit_classical
 from divcore.div.selection.correction import correction_of
+from divcore.div.selection.curves import Curve
+from divcore.div.selection.extrapolation import with_extrapolation
 from divcore.div.selection.limits import limits_of
 from divcore.div.selection.members import dropped_on_failure, finished, fit_structures
 from divcore.div.selection.moments import Moments
@@ -17,36 +20,37 @@ from divcore.div.training.rows import Rows
 
 
 def fit_outcome(
-    problem: Problem, rows: Rows, values: Tensor, history: list[float]
+    problem: Problem, rows: Rows, values: Tensor, treatments: list[Treatment], history: list[float]
 ) -> tuple[Outcome, tuple[MomentPart, ...]]:
     """`rows` are the problem's with their full weights. `history` gains the scores of the heaviest member."""
     candidates = fit_structures(problem)
-    fitted = finished(candidates, problem.rows)
+    fitted = finished(candidates, problem)
     history += fitted[0].history
-    pairs = [
-        (Member(m.structure, m.equation, calibrate(m.equation, rows), m.weight), MomentPart()) for m in fitted
-    ]
-    for smoother in [candidate for candidate in candidates if candidate.structure != "sparse"][:1]:
-        with dropped_on_failure("classical"):
-            moments = Moments(problem.rows, values)
-            if moments.identified:
-                classical = fit_classical(
-                    problem, rows, moments, [member for member, _ in pairs], smoother.equation
-                )
-                rest = 1 - classical.member.weight if classical else 1
-                others = [replace(member, weight=member.weight * rest) for member, _ in pairs if rest]
-                pairs = [_corrected(member, problem, rows, values, moments) for member in others]
-                pairs += [(classical.member, MomentPart(classical.covariance))] if classical else []
-    members, parts = zip(*sorted(pairs, key=lambda pair: -pair[0].weight), strict=True)
-    return Outcome(members, limits_of(problem.rows, values)), parts
+    members = [Member(m.structure, m.equation, calibrate(m.equation, rows), m.weight) for m in fitted]
+    smoothers = [candidate.equation for candidate in candidates if candidate.structure != "sparse"]
+    binary = len(treatments) == 1 and treatments[0].equation.axis.binary and not problem.roles.linear
+    moments = classical = None
+    with dropped_on_failure("classical"):
+        if smoothers and (moments := Moments(problem.rows, values)).identified:
+            classical = fit_classical(problem, rows, moments, members, smoothers[0])
+    pairs = [(classical.member, MomentPart(classical.covariance))] if classical else []
+    rest = 1 - classical.member.weight if classical else 1
+    for member in members if rest else ():
+        member, correction, errors = replace(member, weight=member.weight * rest), None, None
+        if moments and moments.identified:
+            with dropped_on_failure("corrected"):
+                correction = correction_of(member, problem.rows, values, moments, efficient=binary)
+                member = _moved(member, correction.change(), rows)
+        if binary:
+            member, errors = with_extrapolation(member, treatments[0], Curve(problem.rows))
+        pairs.append((member, MomentPart(None, correction, errors)))
+    ranked, parts = zip(*sorted(pairs, key=lambda pair: -pair[0].weight), strict=True)
+    return Outcome(ranked, limits_of(problem.rows, values)), parts
 
 
-def _corrected(
-    member: Member, problem: Problem, rows: Rows, values: Tensor, moments: Moments
-) -> tuple[Member, MomentPart]:
-    correction = correction_of(member, problem.rows, values, moments)
-    if correction:
-        equation = replace(member.equation, weights=member.equation.weights + correction.change())
-        calibration = calibrate(equation, rows) if member.calibration.matched else member.calibration
-        member = replace(member, equation=equation, calibration=calibration)
-    return member, MomentPart(correction=correction)
+def _moved(member: Member, change: Tensor, rows: Rows) -> Member:
+    equation = replace(member.equation, weights=member.equation.weights + change)
+    calibration = (
+        calibrate(equation, rows) if member.calibration.matched and change.any() else member.calibration
+    )
+    return replace(member, equation=equation, calibration=calibration)

@@ -16,6 +16,7 @@ from divcore.div.model.equation import Equation
 from divcore.div.model.outcome import Calibration
 from divcore.div.model.warp import interpolate
 from divcore.div.training.rows import Rows, phases
+from divcore.numerics.ordered_sums import running_total
 
 SHARE = 0.02
 RANKS = np.r_[0, np.geomspace(1e-6, SHARE, 47)]
@@ -30,11 +31,6 @@ def calibrate(equation: Equation, rows: Rows) -> Calibration:
     if equation.matched or equation.axis.long_tailed:
         return Calibration(True, _matched_link(equation, rows))
     return Calibration(False, _missing_tails(equation, rows))
-
-
-def _running_total(values: Tensor) -> Tensor:
-    """On the host, since a GPU adds a long run of numbers in an order that varies."""
-    return values.cpu().cumsum(0).to(values.device)
 
 
 def _matched_link(equation: Equation, rows: Rows) -> Tensor:
@@ -73,9 +69,9 @@ def _latent_quantiles(equation: Equation, rows: Rows, knots: Tensor) -> tuple[Te
         masses.append((chunk.mass * chunk.weights[:, None] * importance).flatten())
     latent, order = torch.cat(latents).sort(stable=True)
     mass = torch.cat(masses)[order]
-    middles = (_running_total(mass) - mass / 2) / mass.sum()
+    middles = (running_total(mass) - mass / 2) / mass.sum()
     positions, order = rows.typical().sort(stable=True)
-    reached = pad(_running_total(rows.weights[order]), (1, 0)) / rows.weights.sum()
+    reached = pad(running_total(rows.weights[order]), (1, 0)) / rows.weights.sum()
     below, within = (torch.searchsorted(positions, knots, right=r) for r in (False, True))
     ranks = (reached[below] + reached[within]) / 2
     return latent[torch.searchsorted(middles, ranks).clamp(max=len(latent) - 1)], ranks
@@ -119,7 +115,7 @@ def _missing_tails(equation: Equation, rows: Rows) -> Tensor:
         fitted = sign * equation.shape.inverse(centre - sign * spread * ndtri((ranks[1:] + ranks[:-1]) / 2))
         values, order = (sign * residuals).sort(descending=True, stable=True)
         reached, summed = (
-            pad(_running_total(part), (1, 0)) for part in (masses[order], masses[order] * values)
+            pad(running_total(part), (1, 0)) for part in (masses[order], masses[order] * values)
         )
         missing = interpolate(reached, summed, ranks) - pad((fitted * ranks.diff()).cumsum(0), (1, 0))
         variance = (fitted - fitted[-1]).square() @ ranks.diff() / rows.weights.sum()

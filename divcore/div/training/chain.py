@@ -15,6 +15,7 @@ from divcore.div.training.controls import handed_on
 from divcore.div.training.imputations import Imputations, Revealed, Rule
 from divcore.div.training.rivals import SelectionCorrection
 from divcore.div.training.rows import Rows
+from divcore.numerics.ordered_sums import totals_by
 
 WIDE_ATOM = 0.25
 MOST_EARLIER_NOISES = 4  # that a treatment's equation reads, so that cost is linear in a category's levels
@@ -47,7 +48,7 @@ class Observed:
         """How many of these weighted, clustered rows tell as much about a mean as one plain row."""
         shares = self.weights / self.weights.sum()
         deviations = values - shares @ values
-        totals = torch.bincount(self.units.cpu(), (shares * deviations).cpu())
+        totals = totals_by(self.units, shares * deviations)
         return max(len(values) * float(totals @ totals) / (float(shares @ deviations.square()) or 1.0), 1.0)
 
     def take(self, rows: Tensor) -> "Observed":
@@ -95,7 +96,7 @@ class Chain:
 
     def solve(
         self, fit: Callable[[Problem], Equation], complete: Callable[[int, Equation, Revealed], Treatment]
-    ) -> tuple[list[Treatment], list[Problem]]:
+    ) -> list[Problem]:
         """`fit` gives each equation, and `complete` adds what a treatment needs beside its equation."""
         observed, imputations, roles = self.observed, self.start(), Roles("x", linear=self.linear)
         problems: list[Problem] = []
@@ -107,13 +108,11 @@ class Chain:
             problems.append(Problem(index, axis, rows, roles))
             return fit(problems[-1])
 
-        treatments = []
         corrections = {run: SelectionCorrection(observed.weights) for run in observed.runs}
         for index, values in enumerate(observed.treatments.T):
             equation = solved(Roles("z", roles.noises[-MOST_EARLIER_NOISES:]))
             revealed = imputations.observe(equation, values)
-            treatments.append(complete(index, equation, revealed))
-            noise, expected = handed_on(treatments[-1], revealed)
+            noise, expected = handed_on(complete(index, equation, revealed), revealed)
             controls = {f"c{index}": expected}
             for run in [run for run in corrections if index in run]:
                 correction = corrections[run].advance(equation, revealed)
@@ -126,4 +125,4 @@ class Chain:
                 revealed = imputations.observe(equation, values)
                 imputations = revealed.imputations.with_inputs(**{f"e{index}": revealed.noise})
                 roles = roles.with_inputs(f"e{index}")
-        return treatments, problems
+        return problems

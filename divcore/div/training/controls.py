@@ -9,6 +9,7 @@ from divcore.div.model.equation import Equation
 from divcore.div.model.layers import Inputs
 from divcore.div.model.treatment import Treatment
 from divcore.div.training.imputations import Revealed
+from divcore.numerics.ordered_sums import running_total, totals_by
 
 REFERENCE_ROWS = 12
 MOST_EXACT_LEVELS = 64
@@ -43,12 +44,10 @@ def reference_rows(equation: Equation, inputs: Inputs, weights: Tensor) -> tuple
     """Instrument rows and their shares: all of them if they are few, else an even spread."""
     instruments = inputs["z"][:, 0]
     distinct, codes = instruments.unique(dim=0, return_inverse=True)
-    shares = torch.bincount(codes.cpu(), weights.cpu()).to(weights.device) / weights.sum()
+    shares = totals_by(codes, weights) / weights.sum()
     if len(distinct) <= REFERENCE_ROWS:
         return distinct, shares
     typical = {name: values.mean((0, 1), keepdim=True) for name, values in inputs.items()}
     order = equation.given(typical | {"z": distinct[:, None]}).location[:, 0].argsort(stable=True)
     even = shares.new_full((REFERENCE_ROWS,), 1 / REFERENCE_ROWS)
-    return distinct[
-        order[torch.searchsorted(shares[order].cpu().cumsum(0).to(even), even.cumsum(0) - even / 2)]
-    ], even
+    return distinct[order[torch.searchsorted(running_total(shares[order]), even.cumsum(0) - even / 2)]], even

@@ -25,7 +25,10 @@ class Expansion:
     plain_score: Tensor
 
 
-def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = None) -> Expansion:
+def expand(
+    equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = None, known: Tensor | None = None
+) -> Expansion:
+    """A curvature that is `known` is not computed again."""
     size = len(equation.weights)
     total, gradient, curvature = (equation.weights.new_zeros(shape) for shape in ((), (size,), (size, size)))
     used, plain = [], total.clone()
@@ -37,13 +40,13 @@ def expand(equation: Equation, rows: Rows, nodes: Sequence[Quadrature] | None = 
         plain += linear.plain_score() / len(rows)
         gradient += torch.cat([block.gradient(linear.errors) for block in blocks])
         start = 0
-        for place, block in enumerate(blocks):
+        for place, block in enumerate(blocks) if known is None else ():
             band = block.curvature(blocks[place:])
             curvature[start : start + len(band), start:] += band
             start += len(band)
-    curvature = curvature.triu() + curvature.triu(1).T
-    order = term_order(blocks, equation.terms)
-    return Expansion(total, gradient[order], curvature[order][:, order], used, plain)
+    order = torch.tensor(term_order(blocks, equation.terms), device=gradient.device)
+    curvature = (curvature.triu() + curvature.triu(1).T)[order][:, order] if known is None else known
+    return Expansion(total, gradient[order], curvature, used, plain)
 
 
 def total_loss(equation: Equation, rows: Rows, at: Expansion) -> Tensor:

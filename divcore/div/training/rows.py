@@ -9,6 +9,7 @@ from torch import Tensor
 
 from divcore.div.model.chunks import chunk_slices, spread, take
 from divcore.div.model.layers import Activations, Inputs, KnownSplines
+from divcore.numerics.ordered_sums import totals_by
 
 PILOT_ROWS = 20_000
 MOST_SEARCH_ROWS = 100_000  # a term too faint to show in these is not worth a search of more
@@ -39,12 +40,12 @@ class Rows:
         return self.clusters is not None
 
     def by_unit(self, values: Tensor) -> Tensor:
-        """(columns, rows) summed within clusters. On the host, where the order of the additions is fixed."""
-        if self.clusters is None:
-            return values
-        numbers, codes = self.clusters.cpu().unique(return_inverse=True)
-        totals = values.new_zeros(len(values), len(numbers), device="cpu")
-        return totals.index_add_(1, codes, values.cpu()).to(values.device)
+        """(columns, rows) summed within clusters."""
+        return (
+            values
+            if self.clusters is None
+            else totals_by(self.clusters.unique(return_inverse=True)[1], values)
+        )
 
     def chunks(self) -> Iterable["Rows"]:
         """Those of a few rows last, and with them their splines' features."""
