@@ -96,3 +96,12 @@ def test_two_way_clusters_widen_as_they_do_for_2sls():
 def test_a_treatment_is_fitted_as_its_only_form(panel, terms, scale):
     prepared, _ = prepare(formula_sample(f"y ~ g | {terms} ~ z * z2 + z:g", panel))
     assert prepared.x["x"].to_numpy() == pytest.approx(scale(panel["x"]))
+
+
+def test_the_first_stage_cannot_read_a_rows_treatment_off_the_index():
+    rng = np.random.default_rng(0)
+    judge, (v, e) = rng.integers(0, 12, 500), rng.normal(size=(2, 500))
+    x = 1 * (judge / 6 + v > 1)
+    model = DIV().fit(x + v + e, x, pd.Categorical(judge))
+    generated = model.simulate(np.arange(12))[0].mean(axis=(1, 2))
+    assert generated == pytest.approx(np.bincount(judge, x) / np.bincount(judge), abs=0.1)

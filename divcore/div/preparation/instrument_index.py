@@ -15,6 +15,8 @@ FEWEST_A_TREATMENT = 5
 # The share of the way to OLS, about 1 / F, from which the index is worth what it loses of the instruments.
 LEANING = 0.02
 _ALONE = 0.99
+# In standard errors of the index. A judge's rows then give away about two nats, however many they are.
+_BLUR = 0.5
 
 
 class FirstStage:
@@ -61,6 +63,24 @@ class FirstStage:
             if private <= self.basis.shape[1] / 2:
                 return own / self.root
         return _own_part(np.einsum("ij,ij->i", self.basis, self.basis), left, self.fitted) / self.root
+
+    def left_out(self, index: np.ndarray, clusters: np.ndarray | None) -> np.ndarray:
+        """The index without each row's own part.
+
+        Among the rows of one judge it is then lower just where the row's own treatment is higher, and a
+        flexible first stage would read the treatment off it. So where rows share values, noise hides that.
+        """
+        rest = index - self.own_parts(clusters)
+        if len(np.unique(index[:, 0])) > len(index) / 2:
+            return rest
+        leverages = np.einsum("ij,ij->i", self.basis, self.basis)[:, None]
+        errors = np.sqrt(leverages * ((self.x - self.fitted) ** 2).mean(axis=0)) / self.root
+        # Dealt out in an order that neither the order of rows and columns nor their units affect.
+        parts = (self.sample.matrix("w"), self.sample.matrix("y"), rest)
+        order = np.lexsort([np.square(standardised(part)).sum(axis=1).round(6) for part in parts])
+        noise = np.empty_like(rest)
+        noise[order] = np.random.default_rng(0).standard_normal(rest.shape)
+        return rest + _BLUR * errors * noise
 
 
 def _own_part(leverages: np.ndarray, left: np.ndarray, fitted: np.ndarray) -> np.ndarray:

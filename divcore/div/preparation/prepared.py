@@ -62,7 +62,7 @@ def prepare(sample: Sample) -> tuple[Sample, Adjustments]:
         z = sample.matrix("z") if index is None else sample.matrix("z") @ index
         sample = with_effects_as_covariates(sample, z) if sample.absorber else sample
         if index is not None:
-            z = z - first.own_parts(sample.clusters)
+            z = first.left_out(z, sample.clusters)
             sample = replace(sample, z=described(pd.DataFrame(z).add_prefix("instrument index ")))
     return _without_terms(sample), Adjustments(
         None if index is None else index.tolist(), widening, observable
