@@ -104,7 +104,7 @@ def tests(seed: int) -> Rows:
     for name, some in [("everyone", model), ("compliers", model.compliers(z1, z0))]:
         for test in hypotheses.HYPOTHESES:
             row = {"subject": f"{shape}, {name}", "what": test}
-            yield row | {"rejected": float(some.test(test, 1, 0).p_value <= 0.05), "gaps": some.gaps(1, 0)}
+            yield row | {"rejected": float(some.test(test, 1, 0).p_value <= 0.05)}
 
 
 PARTS = {"coverage": (coverage, "covered"), "tests": (tests, "rejected")}

@@ -24,6 +24,7 @@ from divcore.study.questions import Questions
 
 MODEL_FREE_REPLICATES = 40
 _OUTCOME_POINTS = 81
+_FEWEST_DESCRIBED = 20  # the means of fewer rows would come close to a record
 
 Functions = Mapping[str, Callable[[np.ndarray], float]]
 
@@ -78,7 +79,7 @@ class PopulationAsker:
         if not subject.condition:
             return
         self._add("populations", rows("share", [""]).assign(everyone=1.0))
-        if model.generates and model.covariate_labels:
+        if model.generates and model.covariate_labels and len(model.population) >= _FEWEST_DESCRIBED:
             means = rows("covariate_means", model.covariate_labels)
             self._add("populations", means.assign(everyone=model.unselected().covariate_means()))
 

@@ -18,7 +18,7 @@ from divcore.errors import InputError
 from divcore.methods.base import Method, State
 from divcore.methods.families.baseline import moves_every_mean
 from divcore.numerics.design import with_intercept
-from divcore.queries import functionals, selection
+from divcore.queries import functionals
 from divcore.seeds import derive_seed
 
 DRAWS = 4096
@@ -65,8 +65,8 @@ class ComplierWeights(Method):
     def compliers(self, z1: Any, z0: Any) -> Self:
         """This model, which answers for nobody else."""
         self._require_fit()
-        if self.instruments.frame(z1).equals(self.instruments.frame(z0)):
-            raise InputError(selection.Selection([[{"z": z1}, {"z": z0}]]).nobody())
+        if self.identified and self.instruments.frame(z1).equals(self.instruments.frame(z0)):
+            raise InputError("z1 equals z0, which moves nobody. Give the instrument's two values.")
         return self
 
     def share(self) -> np.ndarray:

@@ -114,9 +114,15 @@ class Population:
 
     def described(self, shares: np.ndarray) -> np.ndarray:
         """The mean of each of `labels`, with these shares of the rows."""
-        values = {name: as_numbers(self.rows[name]) for name in {name for _, name, _ in self._described}}
+        means: dict[str, Any] = {}
+        for _, name, code in self._described:
+            if name not in means:
+                column = self.rows[name]
+                means[name] = (
+                    shares @ column.to_numpy() if code is None else np.bincount(column.cat.codes, shares)
+                )
         return np.array(
-            [shares @ (values[n] if code is None else values[n] == code) for _, n, code in self._described]
+            [means[name] if code is None else means[name][code] for _, name, code in self._described]
         )
 
     def positions(self, ranks: np.ndarray) -> np.ndarray:
