@@ -174,6 +174,7 @@ class DIV(GeneratorMethod):
         They assume a constant effect, and lay any change of spread to the instrument itself, so they would
         count toward the hypothesis whatever the data show. And unless there are defiers, a binary treatment
         is monotone in some noise (Vytlacil 2002), so the other members assume no more than a test must.
+        Where there are none, the compliers can still refute an effect that is the same for every unit.
         """
         axes = [treatment.equation.axis for treatment in self.generator.treatments]
         if not self._reads_instruments() or len(axes) > 1 or not axes[0].binary:
@@ -185,7 +186,7 @@ class DIV(GeneratorMethod):
             if not any(o.members[pick].equation.offset for o, pick in zip(forms, refit.members, strict=True))
         )
         if len(refits) < FEWEST_TESTED:
-            return self
+            return self._moved_units()
         memory: dict[Any, Any] = self._remembered(("tests",), dict)
         return self._with(generator=self.generator.monotone(), _refits=refits, _memory=memory)
 

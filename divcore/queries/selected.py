@@ -15,6 +15,7 @@ import numpy as np
 import pandas as pd
 
 from divcore.data.columns import Columns
+from divcore.data.values import as_numbers
 from divcore.errors import ExtrapolationWarning, InputError
 from divcore.numerics.threads import one_thread
 from divcore.queries import functionals, selection
@@ -114,6 +115,19 @@ class SelectedAnswers(Generation):
             if self.selection.shifted
             else (self.treatments)
         )
+
+    def _moved_units(self) -> Self:
+        """In place of everyone, the compliers between a low and a high value of the only instrument."""
+        rows = self.population.instruments
+        if self.selection or rows is None or rows.shape[1] > 1 or self.instruments.sources:
+            return self
+        order = np.argsort(as_numbers(rows.iloc[:, 0]), kind="stable")
+        ends = replace(self.population, members=order).positions(np.array([0.1, 0.9]))
+        low, high = rows.iloc[ends if rows.iloc[ends, 0].nunique() > 1 else order[[0, -1]], 0].tolist()
+        try:
+            return self.compliers(high, low)
+        except InputError:
+            return self
 
     def _selecting(self, **changes: Any) -> Self:
         model = self._with(selection=replace(self.selection, **changes))
