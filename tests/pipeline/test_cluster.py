@@ -65,3 +65,11 @@ def test_cuda_asks_for_a_gpu_and_an_interrupt_cancels_the_jobs(project, cluster)
     process.send_signal(signal.SIGINT)
     assert "Interrupted" in project.finish(process, status=1).stderr
     assert job in queue(cluster, "%i", "cancelled,completing")
+
+
+def test_plain_snakemake_recomputes_on_the_cluster(project, cluster, undisturbed):
+    shutil.copytree(undisturbed.parents[1], project.results)
+    profile = Path(__file__).parents[2] / "profiles" / "slurm"
+    flags = ("--profile", profile, *POLL_OFTEN[1:], "--forcerun", "train", "--until", "train")
+    project.snakemake(*flags, prefix=[*cluster, f"--wd={project.folder}"])
+    assert project.fitted() == [0, 1]
