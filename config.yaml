@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=workflow/schemas/study.schema.json
 # The default study. It needs no network. docs/studies.md explains every key.
 name: default
 title: DIV on simulated designs and on 401(k) savings
