@@ -51,7 +51,10 @@ def double_ml(sample: Sample, boosted: bool) -> np.ndarray:
     y, x, z, w = (sample.matrix(role) for role in "yxzw")
     np.random.seed(0)  # noqa: NPY002 (DoubleML draws its folds from the global state)
     data = DoubleMLData.from_arrays(w, y[:, 0], x[:, 0], 1.0 * (z[:, 0] > 0))
-    return DoubleMLQTE(data, learner, learner, quantiles=LEVELS, score="LPQ", n_folds=5).fit().coef
+    try:
+        return DoubleMLQTE(data, learner, learner, quantiles=LEVELS, score="LPQ", n_folds=5).fit().coef
+    except ValueError:  # a fold in which a target has one class
+        return np.full(len(LEVELS), np.nan)
 
 
 def peers(options: argparse.Namespace) -> None:
@@ -70,14 +73,17 @@ def peers(options: argparse.Namespace) -> None:
                 estimator(sample)  # so that imports are not timed
             estimate, seconds = timed(partial(estimator, sample))
             found.append({"method": name, "error": np.mean((estimate - truth) ** 2), "seconds": seconds})
-        print(world.seed, [round(row["error"] ** 0.5, 3) for row in found[-4:]], flush=True)
+        print(
+            world.seed, [f"{r['error'] ** 0.5:.3f} in {r['seconds']:.1f} s" for r in found[-4:]], flush=True
+        )
     table = pd.DataFrame(found)
     own = table.query("method == 'DIV'")["error"].to_numpy()
     rows = [
         {
             "method": name,
+            "worlds answered": part["error"].count(),
             "rmse": part["error"].mean() ** 0.5,
-            "DIV's over it, by world": geometric_mean(own / part["error"]) ** 0.5,
+            "DIV's over it, by world": geometric_mean((own / part["error"]).dropna()) ** 0.5,
             "cpu seconds": part["seconds"].mean(),
         }
         for name, part in table.groupby("method", sort=False)
@@ -105,6 +111,7 @@ def real(options: argparse.Namespace) -> None:
             "its error": float(free.standard_error("ate", 1, 0)),
             "shares": f"{model.share():.3f} {free.share():.3f}",
         }
+        row["furthest at"] = y[outside.max(axis=0).argmax()]
         rows.append(row | {"outside": f"{(outside > 0).sum()} of {cdfs.size}", "by": max(outside.max(), 0)})
     show("Compliers' mean effect, and the points of their CDFs outside the model-free band", rows)
 
