@@ -13,6 +13,7 @@ from divcore.tables.files import select
 from divcore.tables.population_text import POPULATION, QUESTION
 
 MAX_FINDINGS = 6
+LEAST_GAP = 0.02  # in the far tails a band from reweighted rows is too narrow to go by
 
 Sentences = Iterator[tuple[str, str]]
 
@@ -81,6 +82,23 @@ class PopulationFindings:
             )
             if not row.lower <= lead.estimate <= row.upper:
                 yield CAUTION, f"The estimate of {method} lies outside the model-free interval. Report both."
+        same = {name: lead[name] for name in ("outcome", "group", *POPULATION)}
+        own, free = (
+            self._rows("population_distributions", method=m, **same) for m in (lead.method, MODEL_FREE)
+        )
+        if len(free):
+            both = own[["x", "y", "estimate"]].merge(free[["x", "y", "band_lower", "band_upper"]])
+            gap = max(
+                (both["band_lower"] - both["estimate"]).max(), (both["estimate"] - both["band_upper"]).max()
+            )
+            if gap > LEAST_GAP:
+                yield (
+                    CAUTION,
+                    (
+                        f"The distributions from {text.method_title(lead.method)} leave the model-free "
+                        f"band, by up to {gap:.2f} in probability. Prefer the model-free quantile effects."
+                    ),
+                )
 
 
 def _ranks(rows: pd.DataFrame) -> Sentences:

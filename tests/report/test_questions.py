@@ -12,6 +12,7 @@ from divcore.errors import InputError
 from divcore.steps.prepare import prepare
 from divcore.study.loading import parse_study
 from divcore.tables.files import RunTables
+from divcore.tables.population_findings import PopulationFindings
 
 ROLES = {"file": "rows.csv", "outcome": "y", "covariates": "<b>"}
 OFFER = ROLES | {"treatment": "took", "instrument": "offer"}
@@ -89,6 +90,15 @@ def test_the_report_opens_with_the_compliers(run):
     assert page.index("For the compliers</h3>") < page.index("Model-free") < page.index("For everyone</h3>")
     assert "Caution.</b> The shift leaves" in page
     assert (run / "figures/offer_compliers.pdf").exists()
+
+
+def test_distributions_outside_the_model_free_band_get_a_caution(run):
+    stored = RunTables(run)
+    tables = {name: stored[name].copy() for name in ("population_effects", "population_distributions")}
+    laws = tables["population_distributions"]
+    laws.loc[laws["method"] == "div", "estimate"] = 0.5
+    sentences = PopulationFindings(tables, stored.rows("effects", dataset="offer")).compliers()
+    assert any(kind == "caution" and "leave the model-free band" in text for kind, text in sentences)
 
 
 def test_what_a_fit_cannot_answer_is_said_and_leaves_no_gap(run):
