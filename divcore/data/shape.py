@@ -36,3 +36,8 @@ class Shape:
             key: tuple(value) if isinstance(value, list) else value for key, value in stored.items()
         }
         return cls(**fields)
+
+    def workload(self, rows: int | None = None) -> float:
+        """1 for the paper's designs, had they `rows` rows. On few rows, overhead dominates."""
+        width = self.covariate_width + self.instrument_width
+        return (0.1 + 0.9 * (rows or self.rows) / 10_000) * (1 + (width - 1) / 20)

@@ -5,6 +5,7 @@ from scipy import sparse
 
 from divcore.data.extremes import tamed
 from divcore.data.sample import Sample
+from divcore.numerics.splines import truncated_powers
 
 MAX_TERMS = 300
 ROWS_PER_TERM = 10
@@ -122,11 +123,9 @@ def _curvature(column: np.ndarray, left: np.ndarray) -> float:
 def _spline(column: np.ndarray, knots: int) -> np.ndarray:
     # Cosine spacing puts knots into the tails, where equal shares of rows would leave wide gaps.
     levels = (1 - np.cos(np.pi * np.arange(1, knots + 1) / (knots + 1))) / 2
-    places = np.quantile(column, levels)
-    outward = np.where(levels < 0.5, -1.0, 1.0)
-    hinges = np.maximum((column[:, None] - places) * outward, 0)
+    outward = truncated_powers(column, np.quantile(column, levels), 2, np.where(levels < 0.5, -1.0, 1.0))
     square = column * column
-    return np.column_stack([square, square * column, hinges * hinges])
+    return np.column_stack([square, square * column, outward])
 
 
 def _best_products(covariates: np.ndarray, left: np.ndarray, count: int) -> np.ndarray:

@@ -52,6 +52,9 @@ class Method(UncertainAnswers):
     accepts_terms: ClassVar[bool] = False  # a formula's transformations and interactions of a treatment
     has_intervals: ClassVar[bool] = False
     fits_unidentified: ClassVar[bool] = False
+    # What a cluster's jobs reserve: one core's seconds for 10,000 rows, and memory beyond that of the data.
+    seconds: ClassVar[float | None] = None
+    bytes_a_row: ClassVar[int] = 0
 
     settings: Any
 
@@ -84,6 +87,16 @@ class Method(UncertainAnswers):
         if shape.treatment_terms and not cls.accepts_terms:
             return "it cannot use a formula that transforms or interacts a treatment"
         return None
+
+    @classmethod
+    def fit_seconds(cls, shape: Shape) -> float:
+        """Roughly, without replicates."""
+        seconds = cls.seconds or (4.0 if cls.seeded else 0.2)
+        return seconds * max(1.0, shape.workload()) * (1 + (shape.treatment_width - 1) / 5)
+
+    @classmethod
+    def bootstrap_seconds(cls, shape: Shape, replicates: int) -> float:
+        return replicates * cls.fit_seconds(shape) / 50
 
     def fit(
         self,

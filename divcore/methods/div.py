@@ -16,6 +16,7 @@ from divcore.data.margins import effective_clusters
 from divcore.data.sample import Sample
 from divcore.data.shape import Shape
 from divcore.diagnostics.clustering import design_effect
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.preparation.prepared import Adjustments, prepare
 from divcore.div.progress import occasional_progress
 from divcore.errors import InputError
@@ -42,6 +43,13 @@ STORED = {
     "refit_form": "_refit_form",
     "refits": "_refits",
 }
+
+
+def _pilot_seconds(shape: Shape) -> float:
+    """Each column has an equation, which reads the noises before it. Levels take several values a row."""
+    equations = shape.treatment_width + len(shape.outcomes)
+    values = 1 if set(shape.treatments) == {"continuous"} else 3
+    return 2.5 * shape.workload(min(shape.rows, PILOT_ROWS)) * equations * (1 + (equations - 2) / 5) * values
 
 
 class DIV(GeneratorMethod):
@@ -76,6 +84,16 @@ class DIV(GeneratorMethod):
         if shape.treatment_terms and settings.linear:
             return "with `linear` it cannot use a formula that transforms or interacts a treatment"
         return super().refusal(shape, settings)
+
+    @classmethod
+    def fit_seconds(cls, shape: Shape) -> float:
+        """Structures are chosen on a pilot, and further rows cost a twentieth as much."""
+        return _pilot_seconds(shape) * (1 + shape.rows / (20 * PILOT_ROWS))
+
+    @classmethod
+    def bootstrap_seconds(cls, shape: Shape, replicates: int) -> float:
+        """A large sample's replicates run on a sketch, which takes a few passes to pick."""
+        return bool(replicates) * cls.fit_seconds(shape) / 4 + replicates * _pilot_seconds(shape) / 30
 
     @property
     def structures(self) -> pd.DataFrame:

@@ -22,6 +22,7 @@ class DIVReference(Baseline):
     """
 
     name = "div_reference"
+    seconds, bytes_a_row = 5_000.0, 40_000  # every row passes through the networks at once
     distributional = True
     seeded = True
     uses_torch = True

@@ -8,8 +8,9 @@ import pandas as pd
 
 from divcore.data.shape import Shape
 from divcore.methods.families.baseline import ONE_OUTCOME, Baseline
-from divcore.numerics.design import Design, least_squares, spline_basis, spline_knots, with_intercept
+from divcore.numerics.design import Design, least_squares, with_intercept
 from divcore.numerics.quantile_regression import quantile_regressions
+from divcore.numerics.splines import spline_basis, spline_knots
 from divcore.queries.arguments import require_positive
 from divcore.queries.functionals import even_levels
 

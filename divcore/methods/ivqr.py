@@ -39,6 +39,7 @@ class IVQR(Baseline):
     """
 
     name = "ivqr"
+    seconds = 12.0
     distributional = has_intervals = accepts_two_way = True
 
     @dataclass(frozen=True)

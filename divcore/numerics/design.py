@@ -1,4 +1,4 @@
-"""Design matrices for the baselines: standardised columns, splines and least squares."""
+"""Design matrices for the baselines: standardised columns and least squares."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -69,25 +69,6 @@ def least_squares(
     """Coefficients, one column a target; the shortest solution where regressors are collinear."""
     root = 1.0 if weights is None else np.sqrt(weights)[:, None]
     return np.linalg.lstsq(regressors * root, targets * root, rcond=1e-11)[0]
-
-
-def spline_knots(values: np.ndarray, degrees: int) -> np.ndarray:
-    """(degrees + 1, columns) knots at equally spaced quantiles, the extremes included."""
-    return np.quantile(values, np.linspace(0, 1, degrees + 1), axis=0)
-
-
-def spline_basis(values: np.ndarray, knots: np.ndarray) -> np.ndarray:
-    """Each column's natural cubic spline basis, side by side and without an intercept.
-
-    It is linear beyond the outer knots. Tied knots count once, so a two-valued column stays one column.
-    """
-    blocks = [values]
-    for column, all_knots in zip(values.T, knots.T, strict=True):
-        distinct = np.unique(all_knots)
-        cubes = np.maximum(column[:, None] - distinct, 0) ** 3
-        ramps = (cubes[:, :-1] - cubes[:, -1:]) / (distinct[-1] - distinct[:-1])
-        blocks.append(ramps[:, :-1] - ramps[:, -1:])
-    return np.hstack(blocks)
 
 
 def prefixed(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -14,6 +14,7 @@ from scipy.special import expit, logit
 
 from divcore.data.margins import quantiles
 from divcore.diagnostics.adjustment import standardised
+from divcore.numerics.splines import truncated_powers
 from divcore.robustness.design import Design, NotApplicable
 
 _LEAST_UNITS = 2.5
@@ -141,5 +142,5 @@ def _logit_slopes(columns: np.ndarray, target: np.ndarray, weights: np.ndarray) 
 def _hinges(column: np.ndarray, knots: int) -> np.ndarray:
     """A linear spline."""
     places = np.quantile(column, np.linspace(0, 1, knots + 2)[1:-1])
-    hinges = np.maximum(column[:, None] - places, 0)
+    hinges = truncated_powers(column, places, 1)
     return np.column_stack([column, hinges[:, hinges.std(axis=0) > 1e-6 * column.std()]])

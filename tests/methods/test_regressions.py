@@ -13,7 +13,8 @@ from divcore.methods.control_linear import ControlLinear
 from divcore.methods.control_spline import ControlSpline
 from divcore.methods.ols import OLS
 from divcore.methods.two_stage import TwoStageLeastSquares
-from divcore.numerics.design import least_squares, spline_basis, spline_knots, with_intercept
+from divcore.numerics.design import least_squares, with_intercept
+from divcore.numerics.splines import spline_basis, spline_knots
 
 rng = np.random.default_rng(1)
 Z, H, W, E, NOISE = rng.normal(size=(5, 600))

@@ -7,9 +7,10 @@ import torch
 from torch import Tensor
 
 from divcore.div.model.equation import Equation
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.training.chain import Observed, Problem
 from divcore.div.training.optimiser import expand, penalties
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.training.rows import Rows
 from divcore.div.training.score import Linearisation
 from divcore.numerics.ordered_sums import totals_by
 

@@ -8,8 +8,9 @@ from scipy.special import ndtri
 from torch import Tensor
 
 from divcore.div.model.splines import Basis
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.units import REACH
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.training.rows import Rows
 
 KNOTS = 64
 MOST_DEGREE = 24

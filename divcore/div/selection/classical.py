@@ -19,6 +19,7 @@ from torch import Tensor
 
 from divcore.div.model.equation import Equation
 from divcore.div.model.outcome import Member
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.curves import Curve
 from divcore.div.selection.members import STACKING_ROWS, Candidate, finish
 from divcore.div.selection.moments import Moments, Solution
@@ -28,7 +29,7 @@ from divcore.div.selection.starts import linear_start, with_free_noise, with_off
 from divcore.div.training.calibration import calibrate
 from divcore.div.training.chain import Problem
 from divcore.div.training.optimiser import train
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.training.rows import Rows
 
 LEAST_CHANCE = 0.01
 CURVED_COST = 3.0  # in log odds. The moments see a curve dimly, so a wrong one passes their tests more easily

@@ -15,9 +15,10 @@ from torch import Tensor
 from divcore.div.model.chunks import chunk_slices
 from divcore.div.model.moment_parts import Correction
 from divcore.div.model.outcome import Member
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.moments import Moments
 from divcore.div.training.optimiser import expand, penalties
-from divcore.div.training.rows import PILOT_ROWS, Rows, phases
+from divcore.div.training.rows import Rows, phases
 
 TOLERANCE = 0.6
 DRAWS = 2**20

@@ -7,8 +7,9 @@ from torch import Tensor
 
 from divcore.div.model.layers import Inputs, Term
 from divcore.div.model.outcome import Member
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.moments import features
-from divcore.div.training.rows import PILOT_ROWS, Rows, phases
+from divcore.div.training.rows import Rows, phases
 from divcore.numerics.ordered_sums import running_total
 
 POINTS = 32

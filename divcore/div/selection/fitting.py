@@ -8,13 +8,13 @@ from divcore.div.model.equation import Equation, Roles
 from divcore.div.model.generator import Generator
 from divcore.div.model.moment_parts import MomentPart
 from divcore.div.model.treatment import Treatment
+from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.flips import find_flip
 from divcore.div.selection.members import best_equation, deflated
 from divcore.div.selection.outcomes import fit_outcome
 from divcore.div.training.chain import Chain, Problem
 from divcore.div.training.controls import handed_on, reference_rows
 from divcore.div.training.imputations import Revealed
-from divcore.div.training.rows import PILOT_ROWS
 
 
 @dataclass(frozen=True)

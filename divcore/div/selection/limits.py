@@ -8,7 +8,8 @@ from torch import Tensor
 
 from divcore.div.model.chunks import spread
 from divcore.div.model.outcome import Limits
-from divcore.div.training.rows import PILOT_ROWS, Rows
+from divcore.div.pilot import PILOT_ROWS
+from divcore.div.training.rows import Rows
 
 MARGIN = 0.45  # of the observed range
 # A tail's length is counted in those of a normal law.

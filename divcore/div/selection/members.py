@@ -9,6 +9,7 @@ import numpy as np
 import torch
 
 from divcore.div.model.equation import Equation
+from divcore.div.pilot import MOST_SEARCH_ROWS, PILOT_ROWS
 from divcore.div.progress import log
 from divcore.div.selection.growth import grow_further, grow_sparse, wanted_terms
 from divcore.div.selection.smoother import smooth
@@ -16,7 +17,6 @@ from divcore.div.selection.stacking import held_out_scores, stack
 from divcore.div.selection.starts import linear_start, linked_start, with_free_noise
 from divcore.div.training.chain import Problem
 from divcore.div.training.optimiser import last_step, train
-from divcore.div.training.rows import MOST_SEARCH_ROWS, PILOT_ROWS
 from divcore.div.training.score import Linearisation
 from divcore.errors import FitError
 

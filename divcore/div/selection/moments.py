@@ -15,9 +15,10 @@ from torch import Tensor
 
 from divcore.div.model.chunks import spread
 from divcore.div.model.layers import Activations, Inputs, Term
+from divcore.div.pilot import MOST_SEARCH_ROWS
 from divcore.div.selection.priors import leading_products
 from divcore.div.selection.units import whole
-from divcore.div.training.rows import MOST_SEARCH_ROWS, Rows
+from divcore.div.training.rows import Rows
 
 MOST_CONTROLS = 60
 ROWS_A_CONTROL = 40

@@ -9,10 +9,9 @@ from torch import Tensor
 
 from divcore.div.model.chunks import chunk_slices, spread, take
 from divcore.div.model.layers import Activations, Inputs, KnownSplines
+from divcore.div.pilot import PILOT_ROWS
 from divcore.numerics.ordered_sums import totals_by
 
-PILOT_ROWS = 20_000
-MOST_SEARCH_ROWS = 100_000  # a term too faint to show in these is not worth a search of more
 GOLDEN = (5**0.5 - 1) / 2
 
 

@@ -11,7 +11,8 @@ from divcore.diagnostics.relevance import Relevance
 from divcore.errors import NotIdentifiedWarning
 from divcore.methods.base import State
 from divcore.methods.families.baseline import Baseline, moves_every_mean, too_few_instruments
-from divcore.numerics.design import Design, least_squares, spline_basis, spline_knots, with_intercept
+from divcore.numerics.design import Design, least_squares, with_intercept
+from divcore.numerics.splines import spline_basis, spline_knots
 
 
 class ControlFunction(Baseline):
