@@ -28,6 +28,10 @@ TWO_DIVS = (
     "fewer steps than the originals. The fit of “div” is deterministic, so on a fixed file its spread over "
     "seeds is only that of its draws."
 )
+WEAKER_DEEP_GMM = (
+    "Our DeepGMM is weaker than the original on the two linear designs: it takes 2,000 steps for about "
+    "100,000, and keeps bends that the instrument cannot see. Compare with the published figure there."
+)
 SOURCE = "Published values were recomputed from the predictions in aholovchak/DIV at commit 7375026."
 CONSTANTS = {"training_mean": "Constant: training mean", "test_mean": "Constant: test mean"}
 
@@ -61,6 +65,8 @@ def _verdicts(verdicts: pd.DataFrame) -> Iterator[Block]:
         yield Figure("verdicts", _ratio_figure(errors), caption)
     for experiment, rows in verdicts.groupby("experiment", sort=False):
         yield Table(_verdict_rows(rows), f"{EXPERIMENTS[str(experiment)]} Ours is the mean ± SD over seeds.")
+        if experiment == "means" and (rows["method"] == "deep_gmm").any():
+            yield Text(WEAKER_DEEP_GMM)
         if reasons := rows.loc[rows["reason"] != "", "reason"].unique().tolist():
             yield Text(" ".join(reasons))
 

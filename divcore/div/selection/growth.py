@@ -30,14 +30,12 @@ class Grown:
 
 def grow_sparse(
     linear: Equation, rows: Rows, roles: Roles, history: list[float], searching: bool
-) -> Equation | None:
-    """Unless `searching`, it gives up where the location alone will not do."""
+) -> Equation:
+    """Unless `searching`, it grows from the additive start alone."""
     # The strongest terms show in a few rows, where finding them is cheap.
     rivals = _first_pass(
         linear, rows.thinned(FIRST_ROWS) if len(rows) > 1.5 * FIRST_ROWS else rows, roles, searching
     )
-    if not rivals:
-        return None
     grown = _winner(rivals, rows.thinned(JUDGING_ROWS))
     grown = _grow(grown, rows, roles, ROUNDS)
     history += grown.history
@@ -64,10 +62,10 @@ def _first_pass(linear: Equation, rows: Rows, roles: Roles, searching: bool) -> 
     wanted = wanted_terms(additive.equation, rows, roles)
     if all(term.head == "location" for term in wanted):
         return [additive]
-    if not searching:
-        return []
     unlinked = replace(roles, link=False)
     rivals = [_grow(additive, rows, unlinked, FIRST_ROUNDS)]
+    if not searching:
+        return rivals
     if not (linear.axis.lopsided and linear.axis.discrete):
         rivals.append(_grow(Grown(linked_start(linear, rows)), rows, roles, FIRST_ROUNDS))
     if roles.noises:

@@ -53,11 +53,11 @@ def fit_structures(problem: Problem, smoothing: bool = True) -> list[Candidate]:
     pilot, lacking = rows.thinned(PILOT_ROWS), {"link", "location"}
     start = cache(lambda: linear_start(axis, pilot, roles))
 
-    def attempt(structure: str, fit: Callable[[Equation, list[float]], Equation | None]) -> None:
+    def attempt(structure: str, fit: Callable[[Equation, list[float]], Equation]) -> None:
         history: list[float] = []
         with dropped_on_failure(structure):
-            if equation := fit(start(), history):
-                fitted.append(Candidate(structure, equation, 1.0, tuple(history)))
+            equation = fit(start(), history)
+            fitted.append(Candidate(structure, equation, 1.0, tuple(history)))
 
     def smoothed(start: Equation, history: list[float]) -> Equation:
         return smooth(with_free_noise(start, roles), rows, roles, history)
