@@ -19,10 +19,10 @@ def over_draws(
     w: pd.DataFrame | None,
     draws: int,
     reduce: Reduce = np.asarray,
-    values_a_draw: int = 1,
+    values_a_draw: float = 1,
 ) -> np.ndarray:
     """Apply `reduce` to the (points, draws, outcomes) draws of each chunk of points."""
-    step = max(1, CHUNK_VALUES // (draws * values_a_draw))
+    step = max(1, int(CHUNK_VALUES / (draws * values_a_draw)))
     result = np.empty(0)
     for start in range(0, len(x), step):
         chunk = slice(start, start + step)

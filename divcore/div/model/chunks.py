@@ -14,6 +14,10 @@ def chunk_slices(rows: int, imputations: int, device: torch.device) -> Iterator[
     return (slice(start, start + size) for start in range(0, rows, size))
 
 
+def block_of_draws(points: int, device: torch.device) -> int:
+    return max((2**24 if device.type == "cuda" else 2**18) // points, 256)
+
+
 def spread(rows: int, most: int, device: torch.device) -> Tensor:
     """The numbers of at most `most` rows, evenly spaced."""
     count = min(rows, most)

@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.special import ndtri
 
+from divcore.div.model.chunks import block_of_draws
 from divcore.div.model.equation import Equation
 from divcore.div.model.layers import Inputs
 from divcore.div.model.warp import interpolate
@@ -95,24 +96,22 @@ class Outcome:
 
     def draw(self, inputs: Inputs, ranks: Tensor, picks: Tensor) -> Tensor:
         """(points, draws). `ranks` of the noise and `picks` of the member are (points or 1, draws)."""
-        cell = 1 / max(ranks.shape[1], 1000)
-        if len(self.members) == 1:
-            values = self.members[0].draw(inputs, ranks, cell)
-        else:
-            ends = picks.new_tensor([member.weight for member in self.members[:-1]]).cumsum(0)
-            chosen = torch.bucketize(picks.contiguous(), ends)
-            values = ranks.new_zeros(max(len(part) for part in (ranks, *inputs.values())), ranks.shape[1])
-            for number, member in enumerate(self.members):
-                own = chosen == number
-                draws = own.any(0).nonzero()[:, 0]
-                if len(draws):
-                    some = {
-                        name: part[:, draws] if part.shape[1] > 1 else part for name, part in inputs.items()
-                    }
-                    drawn = member.draw(some, ranks[:, draws], cell / member.weight)
-                    values[:, draws] = (
-                        drawn if len(own) == 1 else drawn.where(own[:, draws], values[:, draws])
-                    )
+        cell, points = 1 / max(ranks.shape[1], 1000), max(len(part) for part in (ranks, *inputs.values()))
+        ends = picks.new_tensor([member.weight for member in self.members[:-1]]).cumsum(0)
+        chosen, values = torch.bucketize(picks.contiguous(), ends), ranks.new_zeros(points, ranks.shape[1])
+        for number, member in enumerate(self.members):
+            own = chosen == number
+            # In blocks of draws and not of points, so that what depends on the draw alone is computed once.
+            for draws in own.any(0).nonzero()[:, 0].split(block_of_draws(points, ranks.device)):
+                if not len(draws):
+                    continue
+                some = {name: part[:, draws] if part.shape[1] > 1 else part for name, part in inputs.items()}
+                drawn = self._limited(member.draw(some, ranks[:, draws], cell / member.weight), some)
+                drawn = drawn if len(own) == 1 else drawn.where(own[:, draws], values[:, draws])
+                values.index_copy_(1, draws, drawn.expand(points, -1))
+        return values
+
+    def _limited(self, values: Tensor, inputs: Inputs) -> Tensor:
         if not self.limits:
             return values
         limited = self.limits(values, inputs)

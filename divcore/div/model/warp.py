@@ -12,10 +12,26 @@ from torch.nn.functional import embedding_bag, pad
 from divcore.div.model.axis import Axis
 
 NOISE_REACH = 2.5
+CELLS = 2048
 
 
 def _segment(knots: Tensor, at: Tensor) -> Tensor:
-    return torch.searchsorted(knots[1:-1], at.contiguous())
+    """Many values are looked up in even cells, and only those in a cell that holds a knot are searched."""
+    inner, at = knots[1:-1], at.contiguous()
+    if at.numel() < 4 * CELLS or at.device.type != "cpu" or not inner.numel() or inner[0] == inner[-1]:
+        return torch.searchsorted(inner, at)
+    width = (inner[-1] - inner[0]) / CELLS
+    edges = torch.searchsorted(inner, inner[0] + width * (torch.arange(CELLS + 4).double() - 1.5))
+    cells = ((at.flatten() - inner[0]) / width + 1.5).nan_to_num_().clamp_(0, CELLS + 2).long()
+    segment = edges[1:].where(edges[1:] == edges[:-1], -1).index_select(0, cells)
+    (unsure,) = (segment < 0).nonzero(as_tuple=True)
+    segment[unsure] = torch.searchsorted(inner, at.flatten()[unsure])
+    return segment.view(at.shape)
+
+
+def _take(table: Tensor, index: Tensor) -> Tensor:
+    """Twice as fast as `Tensor.take`."""
+    return table.index_select(0, index.flatten()).view(index.shape)
 
 
 def interpolate(knots: Tensor, values: Tensor, at: Tensor, segment: Tensor | None = None) -> Tensor:
@@ -24,7 +40,7 @@ def interpolate(knots: Tensor, values: Tensor, at: Tensor, segment: Tensor | Non
         _segment(knots, at) if segment is None else segment,
         values.diff() / knots.diff().clamp(min=1e-300),
     )
-    return torch.addcmul(values.take(segment), slopes.take(segment), at - knots.take(segment))
+    return torch.addcmul(_take(values, segment), _take(slopes, segment), at - _take(knots, segment))
 
 
 @dataclass(frozen=True)
@@ -129,14 +145,14 @@ class Warp:
     def slope(self, at: Tensor) -> Tensor | float:
         if self.identity:
             return 1.0
-        return (self._rises / self.grid.widths).take(self.grid.segment(at))
+        return _take(self._rises / self.grid.widths, self.grid.segment(at))
 
     def sensitivity(self, basis: Tensor, at: Tensor, weights: Tensor) -> Tensor:
         """d(sum over the last axis of weights * self(at)) / d(coefficients of the log slopes on `basis`)."""
         centred = basis - (self.grid.bulk * self._rises) @ basis
         table = self._accumulate(self._rises[:, None] * centred)
         segment = self.grid.segment(at)
-        ahead = weights * (at - self.grid.knots.take(segment)) / self.grid.widths.take(segment)
+        ahead = weights * (at - _take(self.grid.knots, segment)) / _take(self.grid.widths, segment)
         rows = torch.cat([segment, segment + 1], -1).flatten(0, -2)
         shares = torch.cat([weights - ahead, ahead], -1).flatten(0, -2)
         return embedding_bag(rows, table, per_sample_weights=shares, mode="sum").view(*at.shape[:-1], -1)

@@ -112,7 +112,8 @@ class GeneratorMethod(Method):
         _, first, inverse = np.unique(
             self.treatments.matrix(x), return_index=True, return_inverse=True, axis=0
         )
-        return functionals.over_draws(draw, x.iloc[first], None, draws, reduce)[inverse.ravel()]
+        # The points share their draws, and the generator bounds its own memory, so many go at once.
+        return functionals.over_draws(draw, x.iloc[first], None, draws, reduce, 1 / 8)[inverse.ravel()]
 
     def _draw_count(self, averaged: bool) -> int:
         """Enough to keep their error below the sampling error. Replicates share theirs, and need fewer."""
