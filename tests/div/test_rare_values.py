@@ -29,7 +29,7 @@ OUTCOMES = {
 @pytest.mark.parametrize("name", OUTCOMES)
 def test_the_generator_gives_back_the_observed_mean(name):
     y = OUTCOMES[name]
-    model = DIV(replicates=3).fit(y, X, Z)
+    model = DIV(replicates=6).fit(y, X, Z)
     assert model.simulate(Z, draws=128)[1].mean() == pytest.approx(y.mean(), abs=0.7 * stats.sem(y))
     assert np.sign(model.ate(2, 0)) == np.sign(np.cov(y, LATENT)[0, 1])
     assert model.standard_error("ate", 2, 0) > 0

@@ -100,13 +100,13 @@ class Outcome:
         ends = picks.new_tensor([member.weight for member in self.members[:-1]]).cumsum(0)
         chosen, values = torch.bucketize(picks.contiguous(), ends), ranks.new_zeros(points, ranks.shape[1])
         for number, member in enumerate(self.members):
-            own = chosen == number
+            own, share = chosen == number, member.weight if len(self.members) > 1 else 1
             # In blocks of draws and not of points, so that what depends on the draw alone is computed once.
             for draws in own.any(0).nonzero()[:, 0].split(block_of_draws(points, ranks.device)):
                 if not len(draws):
                     continue
                 some = {name: part[:, draws] if part.shape[1] > 1 else part for name, part in inputs.items()}
-                drawn = self._limited(member.draw(some, ranks[:, draws], cell / member.weight), some)
+                drawn = self._limited(member.draw(some, ranks[:, draws], cell / share), some)
                 drawn = drawn if len(own) == 1 else drawn.where(own[:, draws], values[:, draws])
                 values.index_copy_(1, draws, drawn.expand(points, -1))
         return values

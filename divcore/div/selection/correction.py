@@ -18,7 +18,7 @@ from divcore.div.model.outcome import Member
 from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.moments import Moments
 from divcore.div.training.optimiser import expand, penalties
-from divcore.div.training.rows import Rows, phases
+from divcore.div.training.rows import Rows
 
 TOLERANCE = 0.6
 DRAWS = 2**20
@@ -48,15 +48,10 @@ def correction_of(
 
 def _fitted_means(member: Member, rows: Rows) -> Tensor:
     """E[Y | X, V, W] of each row, from stratified draws."""
-    imputations, device, means = rows.mass.shape[1], rows.mass.device, []
     draws = int(np.clip(DRAWS // rows.mass.numel(), 2, 32))
-    strata = torch.arange(draws, device=device)[:, None, None]
-    for chunk in map(rows.take, chunk_slices(len(rows), imputations, device)):
-        ranks = (
-            strata + ((chunk.phase[:, None] + phases(imputations, device)) % 1).clamp(1e-4, 1 - 1e-4)
-        ) / draws
-        means.append((member.draw(chunk.inputs, ranks, 1e-3).mean(0) * chunk.mass).sum(1))
-    return torch.cat(means)
+    return torch.cat(
+        [(member.draw(c.inputs, c.strata(draws), 1e-3).mean(0) * c.mass).sum(1) for c in rows.chunks()]
+    )
 
 
 def _location_gradients(member: Member, rows: Rows, influence: Tensor) -> Tensor:

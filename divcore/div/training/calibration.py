@@ -15,13 +15,13 @@ from torch.special import ndtri
 from divcore.div.model.equation import Equation
 from divcore.div.model.outcome import Calibration
 from divcore.div.model.warp import interpolate
-from divcore.div.training.rows import Rows, phases
+from divcore.div.training.rows import Rows
 from divcore.numerics.ordered_sums import running_total
 
 SHARE = 0.02
 RANKS = np.r_[0, np.geomspace(1e-6, SHARE, 47)]
 STANDARD_ERRORS = 4.5
-MATCHING_DRAWS = 60_000
+MATCHING_DRAWS, MOST_DRAWS_A_ROW = 60_000, 40
 TAIL_REACH = 1.6  # matching draws are this much too wide, and weighted back, so that the tails get more
 ARM_ROWS = 1  # with this many rows beyond a knot, an arm counts as much as both together
 MOST_STEEPENING = 10.0
@@ -56,12 +56,10 @@ def _matched_link(equation: Equation, rows: Rows) -> Tensor:
 
 def _latent_quantiles(equation: Equation, rows: Rows, knots: Tensor) -> tuple[Tensor, Tensor]:
     """At each knot, the generated latent value with the same rank, and that rank."""
-    draws = max(1, MATCHING_DRAWS // rows.mass.numel())
+    draws = int(np.clip(MATCHING_DRAWS // rows.mass.numel(), 1, MOST_DRAWS_A_ROW))
     latents, masses = [], []
     for chunk in rows.chunks():
-        strata = torch.arange(draws, device=rows.mass.device)[:, None, None]
-        offsets = (chunk.phase[:, None] + phases(chunk.mass.shape[1], rows.mass.device)) % 1
-        scores = ndtri((strata + offsets.clamp(min=1e-6)) / draws)
+        scores = ndtri(chunk.strata(draws))
         noise = TAIL_REACH * scores
         law = equation.given(chunk.activations())
         latents.append(law.latent(law.from_noise(noise)).flatten())

@@ -71,6 +71,12 @@ class Rows:
         kept = self.take(spread(len(self), most, self.mass.device))
         return replace(kept, phase=self.phase[:most])
 
+    def strata(self, draws: int) -> Tensor:
+        """(draws, rows, imputations): a rank in each of so many equal strata, staggered from row to row."""
+        offsets = (self.phase[:, None] + phases(self.mass.shape[1], self.mass.device)) % 1
+        starts = torch.arange(draws, device=self.mass.device)[:, None, None]
+        return (starts + offsets.clamp(1e-6, 1 - 1e-6)) / draws
+
     def typical(self) -> Tensor:
         """One finite position a row, for starting values."""
         lower = torch.where(self.lower.isfinite(), self.lower, self.upper - 1)
