@@ -18,7 +18,7 @@ MOST_STEPS = 6
 
 @dataclass(frozen=True)
 class Sketched:
-    """An equation's score on a sketch. In so large a sample its curvature serves every replicate."""
+    """An equation's score on a sketch. Its curvature serves the first step of every replicate."""
 
     nodes: list[Quadrature]
     gaps: list[Tensor]
@@ -53,7 +53,7 @@ def refit(equation: Equation, rows: Rows, sketched: Sketched | None, rng: np.ran
     nodes, curvature = (sketched.nodes, sketched.curvature) if sketched else (None, None)
     for _ in range(MOST_STEPS):
         at = expand(equation, rows, nodes, curvature)
-        (equation, fall), nodes = step(equation, rows, at, centre), at.nodes
+        (equation, fall), nodes, curvature = step(equation, rows, at, centre), at.nodes, None
         # The whole way is a fall of about 1/2 a weight. A step much shorter than that leaves next to nothing.
         if fall < 4 + len(by_weight) / 8:
             break
