@@ -58,6 +58,8 @@ def data_sets() -> Iterator[tuple[str, Sample]]:
                 clusters=pd.factorize(routes["id"])[0],
             ),
         )
+    mothers = pd.read_csv(public_file("angrist_evans.csv.gz").fetch())
+    yield "angrist_evans", roles(mothers, "hours", "morekids", "samesex", "yob black hisp other")
     census = pd.read_csv(public_file("ak1991.csv.gz").fetch()).eval("first_quarter = qob == 'Q1'")
     yield "census", roles(census, "lwage", "education", "first_quarter")
 

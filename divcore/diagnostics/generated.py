@@ -16,9 +16,10 @@ from divcore.diagnostics.adjustment import cluster_sums
 from divcore.diagnostics.finding import Finding, as_table
 from divcore.diagnostics.linear_iv import Partialled
 
-MOST_ROWS = 30_000
-DRAWS = 2**17
-LEAST_DRAWS, MOST_DRAWS = 8, 1024
+MOST_ROWS = 50_000  # distinct ones
+# The draws' own error must stay well below that of 2SLS.
+DRAWS_A_ROW = 8
+LEAST_DRAWS, MOST_DRAWS = 2**17, 2**20
 LEAST_T = 2.0  # of the first stage, below which 2SLS means too little to compare
 CLEAR_WEIGHT = 0.99
 
@@ -40,20 +41,22 @@ def generated_checks(model: Any, sample: Sample) -> pd.DataFrame:
 def two_stage_slopes(model: Any, sample: Sample) -> tuple[np.ndarray, np.ndarray, np.ndarray] | None:
     """2SLS on the real rows, its standard error, and 2SLS on generated rows: each (treatments, outcomes).
 
-    None where 2SLS is not identified, or a treatment is a category.
+    All are of the same rows, which in a large sample are some of them. None where 2SLS is not identified, or
+    a treatment is a category.
     """
     if any(is_categorical(sample.x[name]) for name in sample.x):
-        return None
-    if (real := _slopes(Partialled.of(sample))) is None:
         return None
     given = pd.concat([sample.z, sample.w], axis=1, ignore_index=True)
     codes = given.groupby(list(given), observed=True).ngroup().to_numpy()
     if codes.max() >= MOST_ROWS:
         kept = np.sort(np.random.default_rng(0).choice(len(sample), MOST_ROWS, replace=False))
         sample, codes = sample.take(kept), codes[kept]
+    if (real := _slopes(Partialled.of(sample))) is None:
+        return None
     # Equal rows generate the same law, so each is drawn for once.
     _, first, codes = np.unique(codes, return_index=True, return_inverse=True)
-    distinct, draws = sample.take(first), int(np.clip(DRAWS // len(first), LEAST_DRAWS, MOST_DRAWS))
+    distinct, total = sample.take(first), np.clip(DRAWS_A_ROW * len(sample), LEAST_DRAWS, MOST_DRAWS)
+    draws = max(int(total) // len(first), DRAWS_A_ROW)
     x, y = (
         part.mean(1)[codes]
         for part in model.simulate(distinct.z, distinct.w if distinct.w.shape[1] else None, draws)
