@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -15,7 +16,8 @@ from divcore.div.training.score import Linearisation
 from divcore.numerics.ordered_sums import totals_by
 
 ORDINARY_ROWS = 4_000
-ROWS_A_WEIGHT = 50
+ROWS_A_WEIGHT = 40
+DIRECTIONS = 32  # a random projection on so many gives each pull to within a quarter
 TAIL_ROWS = 100
 LARGEST_SHARE = 0.5  # a sketch of more rows saves too little
 MOST_CLUSTERS = 2_000  # more are merged, which leaves them independent
@@ -79,11 +81,12 @@ def _importance(equation: Equation, rows: Rows) -> Tensor:
     """High for a row that pulls hard on some weight, or that lies in a tail, on which a mean can hang."""
     pilot = rows.thinned(PILOT_ROWS)
     curvature = expand(equation, pilot).curvature * (len(rows) / len(pilot)) + penalties(equation).diag()
-    covariance, pulls, residuals = torch.linalg.inv(curvature), [], []
+    root = torch.linalg.cholesky(curvature)
+    normal = root.new_tensor(np.random.default_rng(0).normal(0, DIRECTIONS**-0.5, (DIRECTIONS, len(root))))
+    whitening, pulls, residuals = torch.linalg.solve_triangular(root, normal, upper=False, left=False), [], []
     for chunk in rows.chunks():
         linear = Linearisation(equation, chunk)
-        gradients = linear.row_gradients()
-        pulls.append((covariance @ gradients * gradients).sum(0))
+        pulls.append((whitening @ linear.row_gradients()).square().sum(0))
         residuals.append((linear.law.residual(chunk.typical()[:, None]) * chunk.mass).sum(1))
     tails = 1 / _rows_beyond(rows.typical()) + 1 / _rows_beyond(torch.cat(residuals))
     return ROWS_A_WEIGHT * torch.cat(pulls) + TAIL_ROWS * tails

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from divcore.div.model.chunks import chunk_slices
+from divcore.div.model.chunks import chunk_slices, spread
 from divcore.div.model.moment_parts import Correction
 from divcore.div.model.outcome import Member
 from divcore.div.pilot import PILOT_ROWS
@@ -22,6 +22,7 @@ from divcore.div.training.rows import Rows
 
 TOLERANCE = 0.6
 DRAWS = 2**20
+CLEAR_CONCENTRATION = 2_000
 
 
 def correction_of(
@@ -29,7 +30,8 @@ def correction_of(
 ) -> Correction:
     """Even a member that needs none might in another sample, so its replicates need one."""
     line = moments.line
-    fitted, errors = _fitted_means(member, rows), line.covariance.diagonal().sqrt()
+    draws = int(np.clip(DRAWS // rows.mass.numel(), 2, 32))
+    fitted, errors = _fitted_means(member, rows, draws), line.covariance.diagonal().sqrt()
     gaps = line.influence @ moments.bounded(values - fitted)
     equation, pilot = member.equation, rows.thinned(PILOT_ROWS)
     curvature = expand(equation, pilot).curvature * (len(rows) / len(pilot)) + penalties(equation).diag()
@@ -39,16 +41,19 @@ def correction_of(
     # Links and atoms change how far the mean moves with the location.
     trial = torch.where(gaps.abs() > errors, gaps, errors.copysign(gaps))
     moved = replace(member, equation=replace(equation, weights=equation.weights + directions @ trial))
-    reached = line.influence @ (_fitted_means(moved, rows) - fitted) / errors
+    # That shows in some of the rows, if the instrument is strong in them.
+    enough = round(len(rows) * CLEAR_CONCENTRATION / moments.concentration)
+    some = spread(len(rows), max(PILOT_ROWS, enough), values.device)
+    change = _fitted_means(moved, rows.take(some), draws) - fitted[some]
+    reached = line.influence[:, some] @ change * (len(rows) / len(some)) / errors
     gain = float(reached @ (trial / errors) / (trial / errors).square().sum())
     own = gain**2 * (gradients.T @ cheapest).diagonal()
-    spread = (errors.square() - own).clamp(min=errors.square() / 10).sqrt()
-    return Correction(directions / np.clip(gain, 0.2, 5), gaps, spread, TOLERANCE * errors, efficient)
+    rest = (errors.square() - own).clamp(min=errors.square() / 10).sqrt()
+    return Correction(directions / np.clip(gain, 0.2, 5), gaps, rest, TOLERANCE * errors, efficient)
 
 
-def _fitted_means(member: Member, rows: Rows) -> Tensor:
+def _fitted_means(member: Member, rows: Rows, draws: int) -> Tensor:
     """E[Y | X, V, W] of each row, from stratified draws."""
-    draws = int(np.clip(DRAWS // rows.mass.numel(), 2, 32))
     return torch.cat(
         [(member.draw(c.inputs, c.strata(draws), 1e-3).mean(0) * c.mass).sum(1) for c in rows.chunks()]
     )

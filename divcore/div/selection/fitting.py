@@ -8,7 +8,7 @@ from divcore.div.model.equation import Equation, Roles
 from divcore.div.model.generator import Generator
 from divcore.div.model.moment_parts import MomentPart
 from divcore.div.model.treatment import Treatment
-from divcore.div.pilot import PILOT_ROWS
+from divcore.div.pilot import MOST_SEARCH_ROWS, PILOT_ROWS
 from divcore.div.selection.flips import find_flip
 from divcore.div.selection.members import best_equation, deflated
 from divcore.div.selection.outcomes import fit_outcome
@@ -61,9 +61,14 @@ def _treatment(chain: Chain, index: int, equation: Equation, revealed: Revealed)
     treatment = Treatment(equation, *reference_rows(equation, inputs, observed.weights[some]), flip)
     if "w" not in inputs or chain.linear:
         return treatment
+    # An error in the recentring matters only times one in the outcome's equation, so some rows will do.
+    (seen,) = observed.seen_by(index).nonzero(as_tuple=True)
+    some = seen[spread(len(seen), MOST_SEARCH_ROWS, values.device)]
+    chain, revealed = replace(chain, observed=observed.take(some)), revealed.take(some)
+    observed, values = chain.observed, values[some]
     expected = (handed_on(treatment, revealed)[1][..., 0] * revealed.imputations.mass).sum(1)
     push = (values - equation.axis.centre) / equation.axis.scale - expected
-    axis = Axis.continuous(push[observed.seen_by(index)])
+    axis = Axis.continuous(push)
     rows = chain.start().rows(axis, push, observed.weights, observed.clusters, ("w",))
     problem, _ = deflated(Problem(index, axis, rows, Roles(None, mean_only=True)))
     return replace(treatment, recentring=best_equation(problem))

@@ -15,7 +15,6 @@ from torch import Tensor
 
 from divcore.div.model.chunks import spread
 from divcore.div.model.layers import Activations, Inputs, Term
-from divcore.div.pilot import MOST_SEARCH_ROWS
 from divcore.div.selection.priors import leading_products
 from divcore.div.selection.units import whole
 from divcore.div.training.rows import Rows
@@ -24,6 +23,7 @@ MOST_CONTROLS = 60
 ROWS_A_CONTROL = 40
 CURVES = 3  # of the instruments, and of a single treatment
 MOST_MODIFIERS = 6
+RANKING_ROWS = 3_000
 LEAST_FIRST_STAGE = 2.0
 CURVATURES = (0.03, 0.1, 0.3)  # prior spreads of the first curve, in standard deviations of the outcome
 
@@ -180,7 +180,7 @@ class Moments:
 
     def _laws(self, residual: Tensor, steps: Tensor) -> tuple[np.ndarray, np.ndarray]:
         """Smooth tests (Neyman, 1937) of independence, allowing for what `steps`, f's errors, do to them."""
-        some = spread(len(residual), MOST_SEARCH_ROWS, residual.device)
+        some = spread(len(residual), RANKING_ROWS, residual.device)
         push = self.used[0] @ self.instruments
         tests = self._orthonormal(torch.cat([push[None], self.instruments[self.straight :][:1]]))
 

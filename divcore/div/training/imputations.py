@@ -102,3 +102,8 @@ class Revealed:
     noise: Tensor  # (rows, imputations, 1)
     starts: Tensor  # each imputation's cell of ranks, (rows, imputations)
     ends: Tensor
+
+    def take(self, rows: Tensor) -> "Revealed":
+        whole = self.imputations
+        imputations = replace(whole, inputs=take(whole.inputs, rows), mass=whole.mass[rows])
+        return Revealed(imputations, self.noise[rows], self.starts[rows], self.ends[rows])
