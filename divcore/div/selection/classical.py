@@ -43,6 +43,7 @@ SPREAD_CHANCES, SHAPE_CHANCES = (0.7, 0.1, 0.1, 0.1), (0.95, 0.05)
 # The held-out score also judges much that has no bearing on the effect, so it is tempered and bounded.
 # A shortfall that is too large for chance counts in full.
 SCORE_SHARE, MOST_SCORE, SCORE_SLACK = 0.25, 5.0, 6.0
+EVEN_SCORE_ODDS = 0.5
 HEAVY_ATOM = 0.15
 MOST_STEPS = 6
 
@@ -54,11 +55,12 @@ class Classical:
 
 
 def fit_classical(
-    problem: Problem, rows: Rows, moments: Moments, others: list[Member], rival: Equation
+    problem: Problem, rows: Rows, moments: Moments, others: list[Member], rival: Equation, binary: bool
 ) -> Classical | None:
     """None where the moments speak against it.
 
     `rows` are the problem's, with their full weights. The member is scored against `rival`.
+    `binary` says that there is one treatment, with two values.
     """
     curve = Curve(problem.rows)
     # With heavy atoms, Y - f(X) cannot be independent of anything that moves X, so only its mean is tested.
@@ -77,7 +79,10 @@ def fit_classical(
     products, charges = held_out_scores([rival, equation], problem.rows.thinned(STACKING_ROWS))
     their_score, own_score = products.diagonal() + charges
     lead = their_score - own_score
-    chance = float(special.expit(log_odds + min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)))
+    log_odds += min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)
+    # The moments speak of means. To rule out effects on the spread, the member must also predict better.
+    # With a binary treatment it never can: one noise then describes any first stage without defiers.
+    chance = float(special.expit(min(log_odds, 0 if binary else max(lead, 0) + EVEN_SCORE_ODDS)))
     if chance < LEAST_CHANCE:
         return None
     equation = finish(Candidate("classical", equation, chance, ()), problem).equation

@@ -32,7 +32,7 @@ def fit_outcome(
     moments = classical = None
     with dropped_on_failure("classical"):
         if smoothers and (moments := Moments(problem.rows, values)).identified:
-            classical = fit_classical(problem, rows, moments, members, smoothers[0])
+            classical = fit_classical(problem, rows, moments, members, smoothers[0], binary)
     pairs = [(classical.member, MomentPart(classical.covariance))] if classical else []
     rest = 1 - classical.member.weight if classical else 1
     for member in members if rest else ():
