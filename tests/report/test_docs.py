@@ -1,18 +1,23 @@
-"""Runs the examples of the Python reference, the results page and the tutorial."""
+"""Runs the manual's examples, and follows its links."""
 
 import os
 import re
+import shlex
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
+import typer
 import yaml
 
+from divcore.cli.app import app
 from divcore.study.questions import Questions
 
 DOCS = Path(__file__).parents[2] / "docs"
+PAGES = ["../README.md", "../CHANGELOG.md", *sorted(page.name for page in DOCS.glob("*.md"))]
 
 
 def examples(page, language):
@@ -44,6 +49,56 @@ def test_the_questions_page():
     made = run_python("questions.md")
     assert made["compliers"].share() == pytest.approx(0.683, abs=0.05)
     assert made["fewer_poor"] < 1
+
+
+def test_the_page_for_users_of_other_tools(tmp_path, monkeypatch):
+    pyfixest = pytest.importorskip("pyfixest")
+    made = run_python("other-tools.md")
+    theirs = pyfixest.feols(made["formula"], made["data"], weights="pop", vcov={"CRV1": "state"})
+    assert made["quantiles"].shape == (2, 2)
+    monkeypatch.chdir(tmp_path)
+    made["data"].to_stata("wages.dta", write_index=False)
+    (command,) = examples("other-tools.md", "sh")
+    arguments = [sys.executable, "-m", *shlex.split(command), "--method", "2sls"]
+    run = subprocess.run(arguments, capture_output=True, text=True, check=True).stdout.splitlines()[-1]
+    ours = pd.read_csv(Path(run, "tables/specifications.csv")).iloc[0]
+    assert [ours["estimate"], ours["std_error"]] == pytest.approx(
+        [theirs.coef()["educ"], theirs.se()["educ"]]
+    )
+
+
+def test_the_baselines_and_simulators_pages(capsys):
+    assert run_python("simulators.md")["draws"].shape == (2, 1000, 1)
+    run_python("baselines.md")
+    numbers = [float(number) for number in re.findall(r"\d\.\d+", capsys.readouterr().out)]
+    assert numbers == pytest.approx([1] * 5, abs=0.25)
+
+
+def test_the_readme():
+    z, w, hidden = np.random.default_rng(0).normal(size=(3, 200))
+    names = {"y": z + w + 2 * hidden + np.sin(np.arange(200)), "x": z + hidden, "z": z, "w": w}
+    exec(examples("../README.md", "python")[0].replace("100", "10"), names)
+    lower, upper = names["model"].interval("ate", 1, 0)
+    assert lower < 1 < upper
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_command_is_one_that_divcore_takes(page):
+    commands = typer.main.get_command(app).commands
+    for line in re.findall(r'(?m)^divcore (?:"[^"]*"|.)*', "".join(examples(page, "sh")).replace("\\\n", "")):
+        _, name, *arguments = shlex.split(line.partition(" -- ")[0], comments=True)
+        assert commands[name].make_context(name, arguments, obj=[]).params
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_every_link_leads_somewhere(page):
+    text = (DOCS / page).read_text(encoding="utf-8")
+    for file, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", text):
+        target = (DOCS / page).parent / file if file else DOCS / page
+        assert target.exists(), file
+        if anchor:
+            titles = re.findall(r"(?m)^#+ (.*)", target.read_text(encoding="utf-8"))
+            assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles]
 
 
 def test_the_robustness_page():
