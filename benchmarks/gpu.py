@@ -41,7 +41,7 @@ def work(options: argparse.Namespace, design: str, device: str, start: object, w
     truth, count = DESIGNS[design](options.rows), options.seeds // WORKERS
     data = list(samples(truth, count, FIRST_SEED + worker * count))
     DIV(device=device).fit_sample(data[0].take(slice(0, 5000)))
-    models = [DIV(worker * count + number, device) for number in range(count)]
+    models = [DIV(worker * count + number, device, replicates=options.replicates) for number in range(count)]
     start.wait()
     seconds = [wall_seconds(*pair) for pair in zip(models, data, strict=True)]
     start.wait()
@@ -77,6 +77,7 @@ def main() -> None:
     parser.add_argument("parts", nargs="*", help=f"of {', '.join(DESIGNS)} and recipe; default: all")
     parser.add_argument("--rows", type=int, default=1_000_000)
     parser.add_argument("--seeds", type=int, default=10)
+    parser.add_argument("--replicates", type=int, default=0)
     options = parser.parse_args()
     card = torch.cuda.get_device_name()
     for part in options.parts or [*DESIGNS, "recipe"]:
