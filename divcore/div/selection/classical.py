@@ -44,6 +44,7 @@ SPREAD_CHANCES, SHAPE_CHANCES = (0.7, 0.1, 0.1, 0.1), (0.95, 0.05)
 # A shortfall that is too large for chance counts in full.
 SCORE_SHARE, MOST_SCORE, SCORE_SLACK = 0.25, 5.0, 6.0
 EVEN_SCORE_ODDS = 0.5
+OVERWHELMING_ODDS = 15.0  # from the moments alone: the other members then have the mean wrong
 HEAVY_ATOM = 0.15
 MOST_STEPS = 6
 
@@ -79,10 +80,11 @@ def fit_classical(
     products, charges = held_out_scores([rival, equation], problem.rows.thinned(STACKING_ROWS))
     their_score, own_score = products.diagonal() + charges
     lead = their_score - own_score
-    log_odds += min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)
     # The moments speak of means. To rule out effects on the spread, the member must also predict better.
     # With a binary treatment it never can: one noise then describes any first stage without defiers.
-    chance = float(special.expit(min(log_odds, 0 if binary else max(lead, 0) + EVEN_SCORE_ODDS)))
+    ceiling = (0 if binary else max(lead, 0) + EVEN_SCORE_ODDS) + max(log_odds - OVERWHELMING_ODDS, 0)
+    log_odds += min(SCORE_SHARE * lead, lead + SCORE_SLACK, most_score)
+    chance = float(special.expit(min(log_odds, ceiling)))
     if chance < LEAST_CHANCE:
         return None
     equation = finish(Candidate("classical", equation, chance, ()), problem).equation
