@@ -122,7 +122,8 @@ def summarise_sane(worlds: pd.DataFrame) -> Iterator[dict[str, Any]]:
     for outcome, own in worlds.groupby("outcome"):
         yield {
             "outcome": f"{outcome} ({len(own)})",
-            **own[["refused", "crashed"]].sum(),
+            "refused": own["refused"].sum(),
+            "crashed": own.loc[own["crashed"], "seed"].tolist(),
             "means off by 0.5 sd": (own["mean off"] > 0.5).sum(),
             "worst mean, in sd": own["mean off"].max(),
             "its seed": own.sort_values("mean off", na_position="first")["seed"].iloc[-1],

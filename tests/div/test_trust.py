@@ -9,6 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from linearmodels.iv import IV2SLS
 
+from benchmarks.worlds import MonotoneWorld, Traits
 from divcore import DIV, InputError
 from divcore.data.sample import make_sample
 from divcore.diagnostics.generated import generated_checks
@@ -167,3 +168,8 @@ def test_those_whom_the_instrument_never_moves_leave_the_effect_on_everyone_in_d
     # The compliers' effect is identified, and as uncertain as the Wald estimate.
     wald = np.std(y - x) * np.sqrt(4 / len(y)) / (x[z == 1].mean() - x[z == 0].mean())
     assert model.compliers(1, 0).standard_error("ate", 1, 0) == pytest.approx(wald, rel=0.4)
+
+
+def test_a_correction_that_overflows_never_reaches_the_draws():
+    world = MonotoneWorld(2256, "network", Traits.drawn(2256))
+    assert np.isfinite(DIV().fit_sample(world.sample()).sample([0, 1])).all()

@@ -19,6 +19,7 @@ from divcore.div.pilot import PILOT_ROWS
 from divcore.div.selection.moments import Moments
 from divcore.div.training.optimiser import expand, penalties
 from divcore.div.training.rows import Rows
+from divcore.errors import FitError
 
 TOLERANCE = 0.6
 DRAWS = 2**20
@@ -47,6 +48,8 @@ def correction_of(
     change = _fitted_means(moved, rows.take(some), draws) - fitted[some]
     reached = line.influence[:, some] @ change * (len(rows) / len(some)) / errors
     gain = float(reached @ (trial / errors) / (trial / errors).square().sum())
+    if not np.isfinite(gain):
+        raise FitError("The correction of DIV became non-finite.")
     own = gain**2 * (gradients.T @ cheapest).diagonal()
     rest = (errors.square() - own).clamp(min=errors.square() / 10).sqrt()
     return Correction(directions / np.clip(gain, 0.2, 5), gaps, rest, TOLERANCE * errors, efficient)
